@@ -1,0 +1,28 @@
+function(tranche_sanitize target)
+  if(TRANCHE_SANITIZE)
+    target_compile_options(${target} PRIVATE -fsanitize=${TRANCHE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+    target_link_options(${target} PRIVATE -fsanitize=${TRANCHE_SANITIZE})
+  endif()
+endfunction()
+
+# tranche_library(NAME SOURCES file... [USES target...]) defines the static library tranche_NAME.
+function(tranche_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  add_library(tranche_${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(tranche_${name} PUBLIC ${ARG_USES})
+  tranche_sanitize(tranche_${name})
+endfunction()
+
+# tranche_unit_test(NAME SOURCES file... [USES target...]) defines a GoogleTest program, and adds it to `unit_tests`.
+add_custom_target(unit_tests)
+function(tranche_unit_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  add_executable(${name}_test ${ARG_SOURCES})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE ${ARG_USES} GTest::gmock GTest::gtest_main)
+  tranche_sanitize(${name}_test)
+  add_test(NAME ${name} COMMAND ${name}_test)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 300)
+  add_dependencies(unit_tests ${name}_test)
+endfunction()

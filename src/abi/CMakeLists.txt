@@ -1,0 +1,2 @@
+add_library(tranche_abi INTERFACE)
+target_link_libraries(tranche_abi INTERFACE ${CMAKE_DL_LIBS})

@@ -1,0 +1,1 @@
+add_library(tranche_wire INTERFACE)

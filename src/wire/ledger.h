@@ -1,0 +1,72 @@
+// What a partition's processes hold. Each has one slot, and the partition's use is the sum over the slots, so a process
+// that dies at any instruction leaves nothing behind but its own slot. Nothing here waits for another process.
+//
+// Guests can write anything into this page. Readers clamp what they read and never index by it unchecked.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "wire/directory.h"
+
+namespace tranche::wire {
+
+inline constexpr std::uint64_t kLedgerMagic = 0x524744454c435254;  // "TRCLEDGR"
+
+enum class MpsLink : std::uint32_t { kUnknown = 0, kAttached = 1, kDetached = 2 };
+
+struct alignas(64) Slot {
+  std::atomic<std::uint32_t> taken;  // set once the slot's lock is held; see slot_lock.h
+  std::atomic<std::uint32_t>
+      host_pid;              // written by the daemon, so that a guest in a PID namespace finds itself in NVML
+  std::atomic<MpsLink> mps;  // what the driver told the guest after cuInit
+  std::atomic<std::uint32_t> contexts;  // over all GPUs
+  std::array<std::uint64_t, 14> spare;
+  std::array<std::atomic<std::uint64_t>, kMaxGpus> charged_bytes;
+  // The part of charged_bytes that NVML attributes to no process: managed memory.
+  std::array<std::atomic<std::uint64_t>, kMaxGpus> unattributed_bytes;
+  std::array<std::uint64_t, kMaxGpus> spare_by_gpu;
+};
+
+// The daemon creates this zeroed, with magic and version set.
+struct Ledger {
+  std::uint64_t magic;
+  std::uint32_t version;
+  std::atomic<std::uint32_t> slots_reached;      // no slot from this index on has ever been taken
+  std::atomic<std::uint64_t> charges;            // counts successful charges, and so orders them
+  std::atomic<std::uint64_t> refusals;           // requests that were answered with out-of-memory
+  std::atomic<std::uint64_t> unfenced_launches;  // launches that could not run on the fence, and ran without it
+  std::array<std::uint64_t, 59> spare;
+  std::array<Slot, kMaxProcesses> slots;
+};
+
+static_assert(sizeof(Slot) == 512 && sizeof(Ledger) == 512 + 512 * kMaxProcesses, "the layout is a released format");
+
+constexpr std::uint64_t saturating_add(std::uint64_t a, std::uint64_t b) { return a + b < a ? UINT64_MAX : a + b; }
+constexpr std::uint64_t saturating_sub(std::uint64_t a, std::uint64_t b) { return a > b ? a - b : 0; }
+
+inline unsigned slots_in_use(const Ledger& ledger) { return std::min(ledger.slots_reached.load(), kMaxProcesses); }
+
+inline std::uint64_t used_bytes(const Ledger& ledger, unsigned gpu) {
+  std::uint64_t sum = 0;
+  for (unsigned i = 0, end = slots_in_use(ledger); i < end; ++i) {
+    sum = saturating_add(sum, ledger.slots[i].charged_bytes[gpu].load());
+  }
+  return sum;
+}
+
+// Adds `bytes` to `slot` if the partition then stays within `limit`. A charge is published before it is counted, and
+// stands only if no other was counted since the sum was read: of two that race for the last room, exactly one wins.
+inline bool try_charge(Ledger& ledger, Slot& slot, unsigned gpu, std::uint64_t bytes, std::uint64_t limit) {
+  for (;;) {
+    std::uint64_t seen = ledger.charges.load();
+    if (bytes > saturating_sub(limit, used_bytes(ledger, gpu))) return false;
+    slot.charged_bytes[gpu] += bytes;
+    if (ledger.charges.compare_exchange_strong(seen, seen + 1)) return true;
+    slot.charged_bytes[gpu] -= bytes;
+  }
+}
+
+}  // namespace tranche::wire
