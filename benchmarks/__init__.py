@@ -1,0 +1,1 @@
+"""Benchmarks of Tranche beside their native baselines. Run `python3 -m benchmarks --help`."""
