@@ -1,0 +1,27 @@
+// Twins of the executable graphs of a fenced partition.
+//
+// The program's own executable graph is left as it made it, and takes every update first, so errors are the driver's.
+// Beside it the guest keeps a copy of its source, and from that builds a variant for each fence. A graph that cannot be
+// copied is instead pinned: instantiated directly on the fence of that moment.
+#pragma once
+
+#include "guest/link/support.h"
+
+namespace tranche::guest::graphs {
+
+// `exec` is read after the call.
+CUresult instantiate(CUgraphExec* exec, CUgraph graph, cuuint64_t flags, DriverCall call);
+void forget(CUgraphExec exec);
+void forget_all_in(CUcontext root);
+
+// Launches or uploads the variant for the present fence.
+CUresult run(CUgraphExec exec, CUstream stream, bool is_launch, FunctionRef<CUresult(CUgraphExec, CUstream)> call);
+
+CUresult update(CUgraphExec exec, CUgraph graph, DriverCall call);
+CUresult enable(CUgraphExec exec, CUgraphNode node, unsigned enabled, DriverCall call);
+
+// `repeat` makes the same change to a node of a graph. `kernel` is null unless the node is a kernel.
+CUresult edit(CUgraphExec exec, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2* kernel, DriverCall call,
+              FunctionRef<CUresult(CUgraphNode)> repeat);
+
+}  // namespace tranche::guest::graphs

@@ -1,0 +1,141 @@
+#include "guest/compute/lane.h"
+
+#include "guest/link/driver.h"
+
+namespace tranche::guest {
+namespace {
+
+// cuStreamCopyAttributes refuses to cross into a green context. An attribute that this card lacks is skipped.
+void copy_stream_attributes(CUstream from, CUstream to) {
+  for (const int attribute : {CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, CU_LAUNCH_ATTRIBUTE_PRIORITY,
+                              CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP, CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN}) {
+    CUlaunchAttributeValue value{};
+    if (cuda.cuStreamGetAttribute(from, attribute, &value) == CUDA_SUCCESS)
+      cuda.cuStreamSetAttribute(to, attribute, &value);
+  }
+}
+
+}  // namespace
+
+// `earlier` is this lane's home or one of its twins.
+CUresult Lane::order(CUstream earlier, CUstream later) {
+  TRANCHE_TRY(cuda.cuEventRecord(event_, earlier));
+  return cuda.cuStreamWaitEvent(later, event_, 0);
+}
+
+CUresult Lane::join_own_twins() {
+  for (const auto& twin : twins_) {
+    const std::uint64_t launches = twin->launches.load();
+    if (launches == twin->seen_by_home) continue;
+    TRANCHE_TRY(order(twin->stream, home));
+    twin->seen_by_home = launches;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult Lane::join_all() {
+  TRANCHE_TRY(join_own_twins());
+  if (kind == Kind::kNonBlocking) return CUDA_SUCCESS;
+  const std::uint64_t others = (kind == Kind::kLegacy ? domain.blocking_calls : domain.legacy_calls).load();
+  if (others == others_joined_at_) return CUDA_SUCCESS;
+
+  if (kind == Kind::kBlocking) {
+    for (const auto& twin : domain.legacy->twins_) TRANCHE_TRY(domain.legacy->order(twin->stream, home));
+  } else {
+    for (const auto& lane : domain.lanes) {
+      if (lane->kind != Kind::kBlocking) continue;
+      for (const auto& twin : lane->twins_) {
+        const std::uint64_t launches = twin->launches.load();
+        if (launches == twin->seen_by_legacy) continue;
+        TRANCHE_TRY(lane->order(twin->stream, home));
+        twin->seen_by_legacy = launches;
+      }
+    }
+  }
+  others_joined_at_ = others;
+  return CUDA_SUCCESS;
+}
+
+CUresult Lane::enter_home() {
+  const Lock lock(domain.mutex);
+  return join_all();
+}
+
+void Lane::count_call() {
+  if (kind != Kind::kNonBlocking) ++(kind == Kind::kLegacy ? domain.legacy_calls : domain.blocking_calls);
+}
+
+void Lane::called_at_home() {
+  ++home_calls_;
+  count_call();
+}
+
+void Lane::launched_on(Twin& twin) {
+  ++twin.launches;
+  count_call();
+  if (current_.load() != &twin) ++home_calls_;  // another thread moved the lane meanwhile
+}
+
+CUresult Lane::twin_on(wire::FenceMask mask, Twin*& twin) {
+  for (const auto& known : twins_) {
+    twin = known.get();
+    if (known->mask == mask) return CUDA_SUCCESS;
+  }
+  twin = nullptr;
+  const fences::Fence* fence = nullptr;
+  TRANCHE_TRY(fences::get(domain.context, mask, fence));
+
+  const RelaxedCapture relaxed;
+  const ContextScope scope(domain.context.handle);
+  TRANCHE_TRY(scope.result());
+  if (event_ == nullptr) TRANCHE_TRY(cuda.cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING));
+  int priority = 0;
+  CUstream stream = nullptr;
+  TRANCHE_TRY(cuda.cuStreamGetPriority(home, &priority));
+  TRANCHE_TRY(cuda.cuGreenCtxStreamCreate(&stream, fence->green, CU_STREAM_NON_BLOCKING, priority));
+  copy_stream_attributes(home, stream);
+  twin = twins_.emplace_back(new Twin{fence, mask, stream}).get();
+  return CUDA_SUCCESS;
+}
+
+CUresult Lane::bridge(Twin*& twin) {
+  const Lock lock(domain.mutex);
+  twin = nullptr;
+  // Only a call at home can start a capture, so a lane that is still bridged is not being captured. The query fails
+  // for the legacy stream during a blocking stream's capture, and the program's own call must get that error.
+  int status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const bool captured =
+      cuda.cuStreamIsCapturing(home, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE;
+  const wire::FenceMask mask = fences::granted(domain.context.gpu);
+  const bool fenceable = domain.context.kind != contexts::Kind::kSeparate;
+  if (captured || mask == wire::kWholeCard || !fenceable) {
+    if (!captured && mask != wire::kWholeCard) fences::count_unfenced_launch();
+    return join_all();
+  }
+
+  Twin* next = nullptr;
+  TRANCHE_TRY(twin_on(mask, next));
+  current_ = nullptr;
+  const std::uint64_t at = stamp();
+  TRANCHE_TRY(join_all());
+  TRANCHE_TRY(order(home, next->stream));
+  bridged_at_ = at;
+  current_ = twin = next;
+  return CUDA_SUCCESS;
+}
+
+void Lane::copy_attributes() {
+  const Lock lock(domain.mutex);
+  for (const auto& twin : twins_) copy_stream_attributes(home, twin->stream);
+}
+
+// The driver lets a destroyed stream finish its work.
+void Lane::destroy_twins() {
+  current_ = nullptr;
+  for (const auto& twin : twins_) cuda.cuStreamDestroy_v2(twin->stream);
+  twins_.clear();
+  if (event_ != nullptr) cuda.cuEventDestroy_v2(event_);
+  event_ = nullptr;
+}
+
+}  // namespace tranche::guest

@@ -1,0 +1,94 @@
+// A lane is one of the program's streams, its *home*, together with a *twin* of it on each fence that it has run on.
+//
+// Kernels go to the twin. Everything else stays at home, where events, captures, callbacks and pools keep the driver's
+// own meaning. An event bridges the two only when work changes sides, so a run of kernels pays nothing for it.
+//
+// A twin cannot be a blocking stream, so the implicit order between the legacy stream and the blocking streams is kept
+// here as well: before a call on one of them, its home waits for the twins of the others.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "guest/compute/fences.h"
+
+namespace tranche::guest {
+
+struct Lane;
+
+// The lanes of one context.
+struct Domain {
+  explicit Domain(const contexts::Context& of) : context(of) {}
+
+  const contexts::Context context;
+  std::mutex mutex;  // guards all that is not atomic in the domain and its lanes; taken after the lane table's
+  std::vector<std::unique_ptr<Lane>> lanes;
+  Lane* legacy = nullptr;
+  std::atomic<std::uint64_t> legacy_calls{0};
+  std::atomic<std::uint64_t> blocking_calls{0};
+};
+
+struct Twin {
+  const fences::Fence* fence;
+  wire::FenceMask mask;
+  CUstream stream;
+  std::atomic<std::uint64_t> launches{0};
+  std::uint64_t seen_by_home = 0;  // launches that the home stream waits for
+  std::uint64_t seen_by_legacy = 0;
+};
+
+// Calls are counted after they reach the driver, so a bridge that raced with one is found stale by the next call.
+struct Lane {
+  enum class Kind { kLegacy, kBlocking, kNonBlocking };
+
+  Lane(Domain& in, CUstream stream, Kind as, pid_t owner) : domain(in), home(stream), kind(as), thread(owner) {}
+
+  // Makes home wait for all twin work that a call on it must follow.
+  CUresult enter_home();
+  void called_at_home();
+
+  // Finds the twin that the next kernel goes to, and makes it wait for home. There is none, and home is ready, when
+  // the stream is being captured, the grant is the whole card, or the context cannot be fenced.
+  CUresult enter_twin(Twin*& twin) {
+    twin = current_.load(std::memory_order_acquire);
+    const bool ready = twin != nullptr && twin->mask == fences::granted(domain.context.gpu) &&
+                       bridged_at_.load(std::memory_order_acquire) == stamp();
+    return ready ? CUDA_SUCCESS : bridge(twin);
+  }
+  void launched_on(Twin& twin);
+
+  // The program changed the stream's attributes.
+  void copy_attributes();
+
+  // These need the domain's lock.
+  CUresult join_own_twins();
+  void destroy_twins();
+
+  Domain& domain;
+  CUstream home;
+  const Kind kind;
+  pid_t thread;  // the owner of a per-thread stream, which only that thread can name; otherwise 0
+
+ private:
+  // Changes with every call that this lane's twin would have to wait for.
+  std::uint64_t stamp() const {
+    const std::uint64_t own = home_calls_.load();
+    if (kind == Kind::kNonBlocking) return own;
+    return own + (kind == Kind::kLegacy ? domain.blocking_calls : domain.legacy_calls).load();
+  }
+
+  void count_call();
+  CUresult bridge(Twin*& twin);
+  CUresult twin_on(wire::FenceMask mask, Twin*& twin);
+  CUresult join_all();
+  CUresult order(CUstream earlier, CUstream later);
+
+  std::vector<std::unique_ptr<Twin>> twins_;
+  std::atomic<Twin*> current_{nullptr};
+  std::atomic<std::uint64_t> home_calls_{0};
+  std::atomic<std::uint64_t> bridged_at_{0};
+  std::uint64_t others_joined_at_ = 0;
+  CUevent event_ = nullptr;
+};
+
+}  // namespace tranche::guest

@@ -1,0 +1,58 @@
+#include "guest/compute/retarget.h"
+
+#include "guest/link/driver.h"
+#include "guest/link/graph_nodes.h"
+
+namespace tranche::guest::retarget {
+namespace {
+
+// The driver ignores `ctx` while `func` is set, and takes a module's function in place of a library's kernel.
+void aim(CUDA_KERNEL_NODE_PARAMS_v2& kernel, CUcontext context) {
+  if (kernel.func != nullptr) kernel.kern = reinterpret_cast<CUkernel>(kernel.func);
+  kernel.func = nullptr;
+  kernel.ctx = context;
+}
+
+}  // namespace
+
+Placement granted() {
+  Placement placement{};
+  for (unsigned gpu = 0; gpu < partition::grant().gpu_count; ++gpu) placement[gpu] = fences::granted(gpu);
+  return placement;
+}
+
+CUresult move(CUDA_KERNEL_NODE_PARAMS_v2& kernel, const Placement& placement) {
+  contexts::Context context{};
+  TRANCHE_TRY(kernel.ctx != nullptr ? contexts::describe(kernel.ctx, context) : contexts::current(context));
+  if (context.kind == contexts::Kind::kSeparate) return CUDA_ERROR_NOT_SUPPORTED;
+  const fences::Fence* fence = nullptr;
+  if (placement[context.gpu] != wire::kWholeCard) TRANCHE_TRY(fences::get(context, placement[context.gpu], fence));
+  aim(kernel, fence != nullptr ? fence->context : context.root);
+  return CUDA_SUCCESS;
+}
+
+CUresult move(CUgraph graph, const Placement& placement, Report& report) {
+  return for_each_node(graph, [&](CUgraphNode node, int type) {
+    if (type == CU_GRAPH_NODE_TYPE_CONDITIONAL) report.escapes = true;
+    if (type != CU_GRAPH_NODE_TYPE_KERNEL) return CUDA_SUCCESS;
+    CUDA_KERNEL_NODE_PARAMS_v2 kernel{};
+    TRANCHE_TRY(cuda.cuGraphKernelNodeGetParams_v2(node, &kernel));
+    CUcontext origin = kernel.ctx;
+    TRANCHE_TRY(move(kernel, placement));
+    if (kernel.ctx == origin) return CUDA_SUCCESS;
+    TRANCHE_TRY(cuda.cuGraphKernelNodeSetParams_v2(node, &kernel));
+    report.moved.push_back({node, origin});
+    return CUDA_SUCCESS;
+  });
+}
+
+void restore(const Report& report) {
+  for (const Origin& origin : report.moved) {
+    CUDA_KERNEL_NODE_PARAMS_v2 kernel{};
+    if (cuda.cuGraphKernelNodeGetParams_v2(origin.node, &kernel) != CUDA_SUCCESS) continue;
+    aim(kernel, origin.context);
+    cuda.cuGraphKernelNodeSetParams_v2(origin.node, &kernel);
+  }
+}
+
+}  // namespace tranche::guest::retarget

@@ -1,0 +1,200 @@
+// Handlers for device memory.
+#pragma once
+
+#include "guest/hooks/stream_hooks.h"
+#include "guest/link/devices.h"
+#include "guest/memory/account.h"
+#include "guest/memory/allocations.h"
+#include "guest/memory/handles.h"
+#include "guest/memory/ipc.h"
+#include "guest/memory/pointers.h"
+#include "guest/memory/stream_ordered.h"
+#include "guest/memory/view.h"
+
+namespace tranche::guest::hooks {
+
+template <typename S>
+CUresult total_memory(Call<S> call, size_t* bytes, CUdevice device) {
+  TRANCHE_TRY(call(bytes, device));
+  const std::optional<unsigned> gpu = devices::gpu_of(device);
+  *bytes = gpu ? account::limit(*gpu) : 0;
+  return CUDA_SUCCESS;
+}
+
+template <typename S>
+CUresult memory_info(Call<S> call, size_t* free, size_t* total) {
+  TRANCHE_TRY(call(free, total));
+  contexts::Context context{};
+  TRANCHE_TRY(contexts::current(context));
+  const view::Memory memory = view::memory(context.gpu);
+  if (free != nullptr) *free = memory.total - memory.used;
+  if (total != nullptr) *total = memory.total;
+  return CUDA_SUCCESS;
+}
+
+template <typename S>
+CUresult mem_alloc(Call<S>, CUdeviceptr* address, size_t bytes) {
+  return allocations::plain(address, bytes);
+}
+
+template <typename S, typename... Args>
+CUresult mem_alloc_pitch(Call<S>, Args... args) {
+  return allocations::pitched(args...);
+}
+
+template <typename S>
+CUresult mem_alloc_managed(Call<S> call, CUdeviceptr* address, size_t bytes, unsigned flags) {
+  return allocations::managed(address, bytes, call.bound(address, bytes, flags));
+}
+
+template <typename S>
+CUresult mem_free(Call<S> call, CUdeviceptr address) {
+  return allocations::free(address, [&] { return after_all_work(call, address); });
+}
+
+template <typename S>
+CUresult address_range(Call<S> call, CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
+  return pointers::address_range(base, bytes, address, call.bound(base, bytes, address));
+}
+
+template <typename S>
+CUresult pointer_attribute(Call<S> call, void* value, int attribute, CUdeviceptr address) {
+  return pointers::get_attributes(1, &attribute, &value, address, call.bound(value, attribute, address));
+}
+
+template <typename S>
+CUresult pointer_attributes(Call<S> call, unsigned count, int* attributes, void** values, CUdeviceptr address) {
+  return pointers::get_attributes(count, attributes, values, address, call.bound(count, attributes, values, address));
+}
+
+template <typename S>
+CUresult pointer_set_attribute(Call<S> call, const void* value, int attribute, CUdeviceptr address) {
+  return pointers::set_attribute(value, attribute, address, call.bound(value, attribute, address));
+}
+
+template <typename S>
+CUresult ipc_export(Call<S> call, CUipcMemHandle* handle, CUdeviceptr address) {
+  const std::optional<CUresult> result = ipc::export_block(handle, address);
+  return result ? *result : call(handle, address);
+}
+
+template <typename S>
+CUresult ipc_open(Call<S> call, CUdeviceptr* address, CUipcMemHandle handle, unsigned flags) {
+  const std::optional<CUresult> result = ipc::open(address, handle, flags);
+  return result ? *result : call(address, handle, flags);
+}
+
+template <typename S>
+CUresult ipc_close(Call<S> call, CUdeviceptr address) {
+  const std::optional<CUresult> result = ipc::close(address);
+  return result ? *result : after_all_work(call, address);
+}
+
+template <typename S>
+CUresult vmm_create(Call<S> call, handles::Handle* handle, size_t bytes, const CUmemAllocationProp* properties,
+                    unsigned long long flags) {
+  return handles::create(handle, bytes, properties, call.bound(handle, bytes, properties, flags));
+}
+
+template <typename S>
+CUresult vmm_release(Call<S> call, handles::Handle handle) {
+  return handles::release(handle, call.bound(handle));
+}
+
+// NCCL and UCX use this call to tell mapped memory from cuMemAlloc's.
+template <typename S>
+CUresult vmm_retain(Call<S> call, handles::Handle* handle, void* address) {
+  if (pointers::is_guest_mapping(reinterpret_cast<CUdeviceptr>(address))) return CUDA_ERROR_INVALID_VALUE;
+  return handles::retain(handle, call.bound(handle, address));
+}
+
+template <typename S>
+CUresult vmm_map(Call<S> call, CUdeviceptr address, size_t bytes, size_t offset, handles::Handle handle,
+                 unsigned long long flags) {
+  return handles::map(address, handle, call.bound(address, bytes, offset, handle, flags));
+}
+
+template <typename S>
+CUresult vmm_unmap(Call<S> call, CUdeviceptr address, size_t bytes) {
+  if (pointers::is_guest_mapping(address)) return CUDA_ERROR_INVALID_VALUE;
+  return handles::unmap(address, bytes, call.bound(address, bytes));
+}
+
+// Runs `body`, which may use the stream as it likes, in the stream's order.
+inline CUresult in_stream_order(CUstream stream, DriverCall body) {
+  return gate::is_fenced() ? streams::at_home(stream, body) : body();
+}
+
+template <typename S>
+CUresult alloc_async(Call<S> call, CUdeviceptr* address, size_t bytes, CUstream given) {
+  CUstream stream = call.stream_in(given);
+  return in_stream_order(stream, [&] {
+    return stream_ordered::allocate(address, bytes, nullptr, stream, call.bound(address, bytes, given));
+  });
+}
+
+template <typename S>
+CUresult alloc_async(Call<S> call, CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstream given) {
+  const auto real = call.bound(address, bytes, pool, given);
+  if (pool == nullptr) return real();
+  CUstream stream = call.stream_in(given);
+  return in_stream_order(stream, [&] { return stream_ordered::allocate(address, bytes, pool, stream, real); });
+}
+
+template <typename S>
+CUresult free_async(Call<S> call, CUdeviceptr address, CUstream given) {
+  CUstream stream = call.stream_in(given);
+  return in_stream_order(stream, [&] { return allocations::free_async(address, stream, call.bound(address, given)); });
+}
+
+template <typename S>
+CUresult pool_create(Call<S> call, CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  TRANCHE_TRY(call(pool, properties));
+  pools::add(*pool, properties->location, properties->allocType);
+  return CUDA_SUCCESS;
+}
+
+template <typename S>
+CUresult pool_destroy(Call<S> call, CUmemoryPool pool) {
+  return pools::destroy(pool, call.bound(pool));
+}
+
+template <typename S>
+CUresult pool_default(Call<S> call, CUmemoryPool* pool, CUdevice device) {
+  TRANCHE_TRY(call(pool, device));
+  pools::add(*pool, {CU_MEM_LOCATION_TYPE_DEVICE, device}, CU_MEM_ALLOCATION_TYPE_PINNED);
+  return CUDA_SUCCESS;
+}
+
+template <typename S>
+CUresult pool_at(Call<S> call, CUmemoryPool* pool, CUmemLocation* location, int type) {
+  TRANCHE_TRY(call(pool, location, type));
+  pools::add(*pool, *location, type);
+  return CUDA_SUCCESS;
+}
+
+template <typename S, typename... Args>
+CUresult trim(Call<S> call, Args... args) {
+  TRANCHE_TRY(call(args...));
+  pools::after_trim();
+  return CUDA_SUCCESS;
+}
+
+inline CUDA_ARRAY3D_DESCRIPTOR shape_of(const CUDA_ARRAY3D_DESCRIPTOR& shape) { return shape; }
+inline CUDA_ARRAY3D_DESCRIPTOR shape_of(const CUDA_ARRAY_DESCRIPTOR& flat) {
+  return {flat.Width, flat.Height, 0, flat.Format, flat.NumChannels, 0};
+}
+
+template <typename S, typename Array, typename Shape, typename... Levels>
+CUresult array_create(Call<S> call, Array* array, const Shape* shape, Levels... levels) {
+  const auto real = call.bound(array, shape, levels...);
+  if (array == nullptr || shape == nullptr) return real();
+  return allocations::array([&]() -> const void* { return *array; }, shape_of(*shape), (1U * ... * levels), real);
+}
+
+template <typename S, typename Array>
+CUresult array_destroy(Call<S> call, Array array) {
+  return allocations::destroy_array(array, [&] { return after_all_work(call, array); });
+}
+
+}  // namespace tranche::guest::hooks

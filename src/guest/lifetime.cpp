@@ -1,0 +1,222 @@
+#include "guest/lifetime.h"
+
+#include <array>
+
+#include "guest/compute/graphs.h"
+#include "guest/compute/streams.h"
+#include "guest/link/captures.h"
+#include "guest/link/devices.h"
+#include "guest/link/driver.h"
+#include "guest/link/gate.h"
+#include "guest/memory/allocations.h"
+#include "guest/memory/budget.h"
+#include "guest/memory/heap.h"
+#include "guest/memory/ipc.h"
+#include "guest/memory/meter.h"
+#include "guest/memory/pools.h"
+
+namespace tranche::guest::lifetime {
+namespace {
+
+using contexts::Context;
+using contexts::Kind;
+
+struct Primary {
+  std::mutex mutex;         // taken before any other
+  unsigned references = 0;  // the program's; each fence holds one more in the driver
+};
+constinit std::array<Primary, wire::kMaxGpus> primaries;
+
+bool primary_is_active(CUdevice device) {
+  unsigned flags = 0;
+  int active = 0;
+  return cuda.cuDevicePrimaryCtxGetState(device, &flags, &active) == CUDA_SUCCESS && active != 0;
+}
+
+// The driver has its own answer for a device that does not exist.
+CUresult no_such_gpu(CUdevice device) {
+  int value = 0;
+  TRANCHE_TRY(cuda.cuDeviceGetAttribute(&value, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device));
+  return CUDA_ERROR_NOT_PERMITTED;
+}
+
+// Before the driver ends a context: what lives inside it.
+void dismantle(const Context& context) {
+  captures::end_all_in(context.handle);
+  streams::forget_all_in(context.handle);
+  if (context.handle != context.root) return;
+  graphs::forget_all_in(context.root);
+  for (const Context& view : contexts::with_root(context.root)) streams::forget_all_in(view.handle);
+  if (context.kind == Kind::kPrimary) fences::drop_all(context.device);
+}
+
+// After it has: the memory that the driver would have freed, had it been the one to allocate it.
+void settle(const Context& root) {
+  for (const Context& context : contexts::with_root(root.handle)) {
+    heap::free_all_of(context.handle);
+    contexts::remove(context.handle);
+  }
+  ipc::close_all_of(root.handle);
+  allocations::forget_all_of(root.handle, root.gpu);
+  pools::refresh(root.gpu);
+  if (contexts::any_on(root.gpu)) {
+    account::Change(root.gpu).credit(account::Kind::kDriver, partition::grant().gpus[root.gpu].context_bytes);
+    meter::measure(root.gpu);
+  } else {
+    account::set(root.gpu, account::Kind::kDriver, 0);
+  }
+}
+
+// Twins may still be running kernels whose fence is about to go.
+void drain(const Context& context) {
+  const ContextScope scope(context.root);
+  cuda.cuCtxSynchronize();
+}
+
+CUresult charge_context(CUcontext* handle, Kind kind, CUdevice device, unsigned gpu, DriverCall call, DriverCall undo) {
+  const auto create = [&] {
+    TRANCHE_TRY(call());
+    contexts::add({*handle, *handle, kind, device, gpu});
+    return CUDA_SUCCESS;
+  };
+  return budget::charge_measured(gpu, partition::grant().gpus[gpu].context_bytes, create, [&] {
+    contexts::remove(*handle);
+    undo();
+  });
+}
+
+CUresult release_own(CUdevice device) {
+  return release_primary(device, [&] { return cuda.cuDevicePrimaryCtxRelease_v2(device); });
+}
+
+// A green context keeps the primary one alive, so the guest holds a reference for it and sees that one end.
+CUresult add_view(CUdevice device, Kind kind, FunctionRef<CUresult(CUgreenCtx&)> make, Context& view) {
+  view = {nullptr, nullptr, kind, device, 0};
+  TRANCHE_TRY(retain_primary(&view.root, device));
+  view.gpu = devices::gpu_of(device).value_or(0);
+  CUresult result = make(view.green);
+  if (result == CUDA_SUCCESS) result = cuda.cuCtxFromGreenCtx(&view.handle, view.green);
+  if (result != CUDA_SUCCESS) {
+    release_own(device);
+    return result;
+  }
+  contexts::add(view);
+  meter::measure(view.gpu);
+  return CUDA_SUCCESS;
+}
+
+CUresult remove_view(const Context& view, DriverCall call) {
+  dismantle(view);
+  TRANCHE_TRY(call());
+  heap::free_all_of(view.handle);
+  contexts::remove(view.handle);
+  release_own(view.device);
+  meter::measure(view.gpu);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult retain_primary(CUcontext* context, CUdevice device) {
+  const std::optional<unsigned> gpu = devices::gpu_of(device);
+  if (!gpu) return no_such_gpu(device);
+  const auto retain = [&] { return cuda.cuDevicePrimaryCtxRetain(context, device); };
+  if (context == nullptr) return retain();
+
+  const Lock lock(primaries[*gpu].mutex);
+  if (primary_is_active(device)) {
+    TRANCHE_TRY(retain());
+    if (!contexts::primary_of(device)) contexts::add({*context, *context, Kind::kPrimary, device, *gpu});
+  } else {
+    TRANCHE_TRY(charge_context(context, Kind::kPrimary, device, *gpu, retain,
+                               [&] { return cuda.cuDevicePrimaryCtxRelease_v2(device); }));
+  }
+  ++primaries[*gpu].references;
+  return CUDA_SUCCESS;
+}
+
+CUresult release_primary(CUdevice device, DriverCall call) {
+  const std::optional<unsigned> gpu = devices::gpu_of(device);
+  if (!gpu) return call();
+  Primary& primary = primaries[*gpu];
+  const Lock lock(primary.mutex);
+  const std::optional<Context> context = contexts::primary_of(device);
+  if (context && primary.references == 1 && gate::is_fenced()) {
+    drain(*context);
+    dismantle(*context);
+  }
+  TRANCHE_TRY(call());
+  if (primary.references != 0) --primary.references;
+  if (context && !primary_is_active(device)) {
+    captures::end_all_in(context->handle);
+    settle(*context);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult reset_primary(CUdevice device, DriverCall call) {
+  const std::optional<Context> context = contexts::primary_of(device);
+  if (!context) return call();
+  const Lock lock(primaries[context->gpu].mutex);
+  drain(*context);
+  dismantle(*context);
+  TRANCHE_TRY(call());
+  settle(*context);
+  return CUDA_SUCCESS;
+}
+
+CUresult create(CUcontext* context, CUdevice device, DriverCall call) {
+  const std::optional<unsigned> gpu = devices::gpu_of(device);
+  if (!gpu) return no_such_gpu(device);
+  if (context == nullptr) return call();
+  const wire::FenceMask mask = fences::granted(*gpu);
+  if (mask == wire::kWholeCard) {
+    return charge_context(context, Kind::kSeparate, device, *gpu, call, [&] { return cuda.cuCtxDestroy_v2(*context); });
+  }
+
+  const auto make = [&](CUgreenCtx& green) {
+    fences::Fence fence{};
+    const CUresult result = fences::create(device, *gpu, mask, fence);
+    green = fence.green;
+    return result;
+  };
+  Context view{};
+  TRANCHE_TRY(add_view(device, Kind::kStandIn, make, view));
+  *context = view.handle;
+  return cuda.cuCtxPushCurrent_v2(view.handle);
+}
+
+CUresult destroy(CUcontext handle, DriverCall call) {
+  const std::optional<Context> context = contexts::find(handle);
+  if (context && context->kind == Kind::kStandIn) {
+    drain(*context);
+    CUcontext current = nullptr;
+    if (cuda.cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == handle) cuda.cuCtxPopCurrent_v2(&current);
+    return remove_view(*context, [&] { return cuda.cuGreenCtxDestroy(context->green); });
+  }
+  if (!context || context->kind != Kind::kSeparate) return call();
+  dismantle(*context);
+  TRANCHE_TRY(call());
+  settle(*context);
+  return CUDA_SUCCESS;
+}
+
+CUresult create_green(CUgreenCtx* green, CUdevice device, DriverCall call) {
+  if (green == nullptr) return call();
+  const auto make = [&](CUgreenCtx& made) {
+    TRANCHE_TRY(call());
+    made = *green;
+    return CUDA_SUCCESS;
+  };
+  Context view{};
+  return add_view(device, Kind::kGreen, make, view);
+}
+
+CUresult destroy_green(CUgreenCtx green, DriverCall call) {
+  CUcontext handle = nullptr;
+  const std::optional<Context> view =
+      cuda.cuCtxFromGreenCtx(&handle, green) == CUDA_SUCCESS ? contexts::find(handle) : std::nullopt;
+  return view && view->green == green ? remove_view(*view, call) : call();
+}
+
+}  // namespace tranche::guest::lifetime

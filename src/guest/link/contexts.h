@@ -1,0 +1,39 @@
+// The program's contexts: which GPU each is on, and whose resources it uses.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "guest/link/support.h"
+
+namespace tranche::guest::contexts {
+
+enum class Kind {
+  kPrimary,
+  kSeparate,  // from cuCtxCreate, with resources of its own; its kernels cannot be fenced
+  kGreen,     // the program's own green context, which is a view of the primary one
+  kStandIn,   // a green context that was handed out for cuCtxCreate, so that its kernels can be fenced
+};
+
+struct Context {
+  CUcontext handle;
+  CUcontext root;  // the context whose end frees this one's resources: itself, or the primary one
+  Kind kind;
+  CUdevice device;
+  unsigned gpu;
+  CUgreenCtx green = nullptr;
+};
+
+void add(const Context& context);
+void remove(CUcontext handle);
+std::optional<Context> find(CUcontext handle);
+std::vector<Context> with_root(CUcontext root);
+std::optional<Context> primary_of(CUdevice device);
+bool any_on(unsigned gpu);
+
+// These fail as the driver does where there is no such context, and adopt one that was made unseen.
+CUresult describe(CUcontext handle, Context& context);
+CUresult current(Context& context);
+CUresult of_stream(CUstream stream, Context& context);
+
+}  // namespace tranche::guest::contexts

@@ -1,0 +1,30 @@
+// The one gate that every hooked CUDA call passes. Open, it costs two loads.
+#pragma once
+
+#include <optional>
+
+#include "guest/link/support.h"
+#include "wire/grant.h"
+
+namespace tranche::guest::gate {
+
+// Points at the grant's gate once this process has attached, and before that at a word that is never open.
+extern std::atomic<const std::atomic<std::uint32_t>*> word;
+
+inline std::uint32_t bits() { return word.load(std::memory_order_acquire)->load(std::memory_order_acquire); }
+inline bool is_open() { return (bits() & ~wire::kGateFenced) == 0; }
+inline bool is_fenced() { return (bits() & wire::kGateFenced) != 0; }
+
+struct Verdict {
+  enum { kHook, kDriver, kRefuse } route;
+  CUresult error = CUDA_SUCCESS;  // with kRefuse
+};
+
+// For a call that found the gate shut: waits out a hold, and says where the call goes.
+Verdict pass_slowly();
+
+// cuInit. On success, this process is attached to its partition or is in none.
+CUresult attach(DriverCall init);
+bool attached();
+
+}  // namespace tranche::guest::gate

@@ -1,0 +1,36 @@
+// This process's link to its partition: the grant, the ledger, and its own slot in the ledger.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "wire/grant.h"
+#include "wire/ledger.h"
+
+namespace tranche::guest::partition {
+
+enum class Membership {
+  kOutside,  // in no partition: every hook goes straight to the driver
+  kInside,
+  kBroken,  // meant to be in one whose limits cannot be read: every hook fails
+};
+
+// Maps the pages on first use, and says once why if it cannot.
+Membership open();
+
+// These need open() to have returned kInside.
+const wire::Grant& grant();
+wire::Ledger& ledger();
+std::optional<unsigned> gpu_with_uuid(const char* uuid);
+bool has_process(unsigned pid);  // by a PID that NVML gave
+void reap_dead_processes();
+
+// Takes a slot in the ledger, once, or says why not.
+bool claim_slot();
+wire::Slot& slot();
+
+// A child forked after claim_slot() shares none of its parent's CUDA state, and the driver refuses it too.
+bool forked_from_guest();
+
+}  // namespace tranche::guest::partition

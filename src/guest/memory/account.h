@@ -1,0 +1,45 @@
+// What this process holds on each GPU, by kind. The sum is its slot in the partition's ledger.
+#pragma once
+
+#include <optional>
+
+#include "guest/link/support.h"
+
+namespace tranche::guest::account {
+
+enum class Kind {
+  kAllocated,  // allocations whose size the guest knows
+  kManaged,    // the same, but NVML does not attribute them to the process
+  kPooled,     // what the driver keeps for stream-ordered and graph allocations, as it last reported
+  kDriver,     // contexts, code and stacks: what NVML sees beyond the others, or an estimate until it has looked
+};
+
+std::uint64_t limit(unsigned gpu);
+std::uint64_t partition_use(unsigned gpu);
+
+// Brackets a driver call that changes this process's memory, and holds room for it. While one exists, the account
+// and the card may disagree, so no measurement is believed. What is not committed is given back.
+class Change {
+ public:
+  explicit Change(unsigned gpu);
+  Change(const Change&) = delete;
+  Change& operator=(const Change&) = delete;
+  ~Change();
+
+  // Takes room if the partition has it. Most callers want budget::charge, which first makes room.
+  bool try_reserve(std::uint64_t bytes);
+  void commit(Kind kind, std::uint64_t bytes);
+  void credit(Kind kind, std::uint64_t bytes);
+
+ private:
+  unsigned gpu_;
+  std::uint64_t reserved_ = 0;
+};
+
+std::uint64_t held(unsigned gpu, Kind kind);
+void set(unsigned gpu, Kind kind, std::uint64_t bytes);
+
+// Sets kDriver from what `read` says the process holds in all, unless a Change overlapped the reading.
+bool reconcile(unsigned gpu, FunctionRef<std::optional<std::uint64_t>()> read);
+
+}  // namespace tranche::guest::account

@@ -1,0 +1,81 @@
+#include "guest/memory/budget.h"
+
+#include "guest/link/partition.h"
+#include "guest/memory/meter.h"
+#include "guest/memory/pools.h"
+
+namespace tranche::guest::budget {
+namespace {
+
+// The driver can grow at any launch, and a measurement costs about half as much as an allocation. Near the cap a
+// stale figure matters, so it may be less old.
+constexpr std::uint64_t kNearCapBytes = 256 * kMiB;
+constexpr std::uint64_t kMaxAgeNearCapNs = 1'000'000;
+constexpr std::uint64_t kMaxAgeNs = 50'000'000;
+
+constexpr std::uint64_t kToleratedOvershootBytes = 32 * kMiB;
+
+}  // namespace
+
+CUresult charge(unsigned gpu, account::Kind kind, std::uint64_t bytes, DriverCall call) {
+  const std::uint64_t room = wire::saturating_sub(account::limit(gpu), account::partition_use(gpu));
+  meter::measure_if_older(gpu, wire::saturating_sub(room, bytes) < kNearCapBytes ? kMaxAgeNearCapNs : kMaxAgeNs);
+
+  for (const bool reclaimed : {false, true}) {
+    if (reclaimed) reclaim(gpu);
+    account::Change change(gpu);
+    if (!change.try_reserve(bytes)) continue;
+    TRANCHE_TRY(call());
+    change.commit(kind, bytes);
+    return CUDA_SUCCESS;
+  }
+  return refuse();
+}
+
+CUresult charge_measured(unsigned gpu, std::uint64_t estimate, DriverCall call, FunctionRef<void()> undo) {
+  meter::measure_if_older(gpu, kMaxAgeNs);
+  const std::uint64_t before = account::held(gpu, account::Kind::kDriver);
+  TRANCHE_TRY(charge(gpu, account::Kind::kDriver, estimate, call));
+  meter::invalidate(gpu);
+  meter::measure(gpu);
+  if (account::held(gpu, account::Kind::kDriver) <= before || !over_limit(gpu)) return CUDA_SUCCESS;
+
+  reclaim(gpu);
+  if (!over_limit(gpu)) return CUDA_SUCCESS;
+  undo();
+  account::set(gpu, account::Kind::kDriver, before);
+  meter::measure(gpu);
+  return refuse();
+}
+
+CUresult charge_later(unsigned gpu, DriverCall call) {
+  const auto far_over = [&] {
+    return wire::saturating_sub(account::partition_use(gpu), account::limit(gpu)) > kToleratedOvershootBytes;
+  };
+  if (far_over()) {
+    reclaim(gpu);
+    if (far_over()) return refuse();
+  }
+  // Some libraries look a kernel up before every launch, so only a call slow enough to have loaded one is measured.
+  constexpr std::uint64_t kLoadNs = 50'000;
+  const std::uint64_t began_ns = monotonic_ns();
+  const CUresult result = call();
+  meter::invalidate(gpu);
+  if (monotonic_ns() - began_ns > kLoadNs) meter::measure(gpu);
+  return result;
+}
+
+void reclaim(unsigned gpu) {
+  partition::reap_dead_processes();
+  pools::trim(gpu);
+  meter::measure(gpu);
+}
+
+CUresult refuse() {
+  ++partition::ledger().refusals;
+  return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+bool over_limit(unsigned gpu) { return account::partition_use(gpu) > account::limit(gpu); }
+
+}  // namespace tranche::guest::budget

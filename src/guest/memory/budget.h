@@ -1,0 +1,27 @@
+// Decides whether a request fits under the cap, and does what a full card would do before it says no.
+#pragma once
+
+#include "guest/memory/account.h"
+
+namespace tranche::guest::budget {
+
+// Reserves `bytes`, runs `call` and commits them if it succeeds.
+CUresult charge(unsigned gpu, account::Kind kind, std::uint64_t bytes, DriverCall call);
+
+// For memory whose size shows only afterwards. Reserves `estimate`, runs `call`, measures, and if the call took the
+// partition over its cap, runs `undo` and refuses.
+CUresult charge_measured(unsigned gpu, std::uint64_t estimate, DriverCall call, FunctionRef<void()> undo);
+
+// For memory that the driver takes in passing and cannot give back, such as a lazily loaded kernel. Such calls may
+// take the partition a little over its cap, and are refused from there on.
+CUresult charge_later(unsigned gpu, DriverCall call);
+
+// Gets back what is charged but not needed: dead processes' memory, and what the driver's pools have spare.
+void reclaim(unsigned gpu);
+
+// Counts a refusal and returns the driver's own error for it.
+CUresult refuse();
+
+bool over_limit(unsigned gpu);
+
+}  // namespace tranche::guest::budget

@@ -1,0 +1,223 @@
+#include "guest/memory/heap.h"
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <vector>
+
+#include "guest/link/captures.h"
+#include "guest/link/driver.h"
+#include "guest/memory/budget.h"
+#include "guest/memory/free_ranges.h"
+#include "guest/memory/ranges.h"
+
+namespace tranche::guest::heap {
+namespace {
+
+constexpr std::uint64_t kSlabBytes = Mapping::kGranularity;
+constexpr std::uint64_t kLargestSmallBlock = kSlabBytes / 2;
+constexpr std::uint64_t kAlignment = 512;
+
+struct Region : Mapping {
+  CUcontext context;
+  CUdevice device;
+  unsigned gpu;
+};
+
+struct Heap {
+  std::mutex mutex;  // never held while waiting for the device or for room
+  std::map<CUdeviceptr, Region> regions;
+  std::map<CUdeviceptr, Block> blocks;
+  std::map<CUcontext, FreeRanges<kSlabBytes>> small;
+  std::vector<Block> deferred;
+  std::array<DeviceSet, 64> peers_of{};
+};
+constinit Lazy<Heap> heap;
+
+DeviceSet access_to(CUdevice device) {
+  const Lock lock(heap->mutex);
+  return only(device) | heap->peers_of[device];
+}
+
+void destroy(const Region& region) {
+  account::Change change(region.gpu);
+  region.destroy();
+  change.credit(account::Kind::kAllocated, region.bytes);
+}
+
+// The caller holds the lock.
+CUdeviceptr add_block(CUdeviceptr base, size_t bytes, CUcontext context) {
+  heap->blocks[base] = {base, bytes, next_block_id(), context};
+  return base;
+}
+
+// The block is already out of `blocks`.
+void release(const Block& block) {
+  std::unique_lock lock(heap->mutex);
+  const auto region = find_range(heap->regions, block.base);
+  if (region == heap->regions.end()) return;  // its context ended meanwhile
+  if (block.bytes <= kLargestSmallBlock &&
+      !heap->small[block.context].give(block.base, round_up(block.bytes, kAlignment))) {
+    return;
+  }
+  const Region emptied = region->second;
+  heap->regions.erase(region);
+  lock.unlock();
+  destroy(emptied);
+}
+
+CUresult synchronise(CUcontext context) {
+  const ContextScope scope(context);
+  TRANCHE_TRY(scope.result());
+  // A green context waits only for its own streams, and the block may be in use on a twin.
+  const std::optional<contexts::Context> known = contexts::find(context);
+  if (known && known->root != context) return synchronise(known->root);
+  return cuda.cuCtxSynchronize();
+}
+
+// Takes the block out of the table, so that a second free of it fails.
+std::optional<CUresult> take(CUdeviceptr address, Block& block) {
+  const Lock lock(heap->mutex);
+  if (find_range(heap->regions, address) == heap->regions.end()) return std::nullopt;
+  const auto found = heap->blocks.find(address);
+  if (found == heap->blocks.end()) return CUDA_ERROR_INVALID_VALUE;
+  block = found->second;
+  heap->blocks.erase(found);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+std::uint64_t next_block_id() {
+  static constinit std::atomic<std::uint64_t> next{std::uint64_t{1} << 48U};
+  return next++;
+}
+
+bool serves(CUdevice device) {
+  static constinit std::atomic<DeviceSet> asked{0};
+  static constinit std::atomic<DeviceSet> served{0};
+  if ((asked & only(device)) == 0) {
+    const char* opt_out = std::getenv("TRANCHE_DRIVER_ALLOCATOR");
+    if ((opt_out == nullptr || std::strcmp(opt_out, "1") != 0) && Mapping::supported_on(device)) served |= only(device);
+    asked |= only(device);
+  }
+  return (served & only(device)) != 0;
+}
+
+CUresult allocate(const contexts::Context& context, size_t bytes, CUdeviceptr* address) {
+  CUcontext owner = context.kind == contexts::Kind::kGreen ? context.root : context.handle;
+  const bool small = bytes <= kLargestSmallBlock;
+  const std::uint64_t aligned = round_up(bytes, kAlignment);
+  if (small) {
+    const Lock lock(heap->mutex);
+    if (const std::optional<std::uint64_t> base = heap->small[owner].take(aligned)) {
+      *address = add_block(*base, bytes, owner);
+      return CUDA_SUCCESS;
+    }
+  }
+
+  Region region{{}, owner, context.device, context.gpu};
+  const std::uint64_t size = round_up(bytes, kSlabBytes);
+  const DeviceSet access = access_to(context.device);
+  TRANCHE_TRY(budget::charge(context.gpu, account::Kind::kAllocated, size,
+                             [&] { return region.create(context.device, size, access); }));
+
+  const Lock lock(heap->mutex);
+  if (const DeviceSet late_peers = heap->peers_of[context.device] & ~access) {
+    region.set_access(late_peers, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+  }
+  heap->regions[region.base] = region;
+  if (small) heap->small[owner].give(region.base + aligned, kSlabBytes - aligned);
+  *address = add_block(region.base, bytes, owner);
+  return CUDA_SUCCESS;
+}
+
+std::optional<CUresult> free(CUdeviceptr address, FunctionRef<CUresult(CUcontext)> wait) {
+  Block block{};
+  const std::optional<CUresult> taken = take(address, block);
+  if (taken != CUDA_SUCCESS) return taken;
+  const CUresult result = wait(block.context);
+  if (result == CUDA_SUCCESS) {
+    release(block);
+  } else {
+    const Lock lock(heap->mutex);
+    heap->blocks[address] = block;
+  }
+  return result;
+}
+
+std::optional<CUresult> free_when_idle(CUdeviceptr address) {
+  if (!captures::any_open()) return free(address, [](CUcontext context) { return synchronise(context); });
+  Block block{};
+  const std::optional<CUresult> taken = take(address, block);
+  if (taken == CUDA_SUCCESS) {
+    {
+      const Lock lock(heap->mutex);
+      heap->deferred.push_back(block);
+    }
+    free_deferred();  // the capture may have ended meanwhile
+  }
+  return taken;
+}
+
+void free_deferred() {
+  if (captures::any_open()) return;
+  std::vector<Block> blocks;
+  {
+    const Lock lock(heap->mutex);
+    blocks.swap(heap->deferred);
+  }
+  for (const Block& block : blocks) {
+    synchronise(block.context);
+    release(block);
+  }
+}
+
+void free_all_of(CUcontext context) {
+  std::vector<Region> regions;
+  {
+    const Lock lock(heap->mutex);
+    std::erase_if(heap->blocks, [&](const auto& entry) { return entry.second.context == context; });
+    std::erase_if(heap->deferred, [&](const Block& block) { return block.context == context; });
+    std::erase_if(heap->regions, [&](const auto& entry) {
+      if (entry.second.context == context) regions.push_back(entry.second);
+      return entry.second.context == context;
+    });
+    heap->small.erase(context);
+  }
+  for (const Region& region : regions) destroy(region);
+}
+
+bool contains(CUdeviceptr address) {
+  const Lock lock(heap->mutex);
+  return find_range(heap->regions, address) != heap->regions.end();
+}
+
+std::optional<Block> block_at(CUdeviceptr address) {
+  const Lock lock(heap->mutex);
+  const auto found = find_range(heap->blocks, address);
+  return found != heap->blocks.end() ? std::optional(found->second) : std::nullopt;
+}
+
+CUresult with_mapping(CUdeviceptr address, std::uint64_t id, FunctionRef<CUresult(const Mapping&, const Block&)> use) {
+  const Lock lock(heap->mutex);
+  const auto block = heap->blocks.find(address);
+  if (block == heap->blocks.end() || block->second.id != id) return CUDA_ERROR_INVALID_HANDLE;
+  return use(find_range(heap->regions, address)->second, block->second);
+}
+
+CUresult set_peer_access(CUdevice accessor, CUdevice owner, bool enabled) {
+  if (accessor == owner) return CUDA_SUCCESS;
+  const Lock lock(heap->mutex);
+  DeviceSet& peers = heap->peers_of[owner];
+  peers = enabled ? peers | only(accessor) : peers & ~only(accessor);
+  for (const auto& [base, region] : heap->regions) {
+    if (region.device != owner) continue;
+    TRANCHE_TRY(region.set_access(only(accessor),
+                                  enabled ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE));
+  }
+  return CUDA_SUCCESS;
+}
+
+}  // namespace tranche::guest::heap

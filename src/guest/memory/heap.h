@@ -1,0 +1,49 @@
+// cuMemAlloc on top of virtual memory management, so that its memory can leave the card and come back at the same
+// addresses. Small blocks share a mapping, as they do in the driver.
+#pragma once
+
+#include <optional>
+
+#include "guest/link/contexts.h"
+#include "guest/memory/mapping.h"
+
+namespace tranche::guest::heap {
+
+// A block as the program knows it.
+struct Block {
+  CUdeviceptr base;
+  size_t bytes;
+  std::uint64_t id;  // never reused, and distinct from the driver's buffer ids
+  CUcontext context;
+};
+
+// False where the card lacks what it takes, or TRANCHE_DRIVER_ALLOCATOR=1 asks for the driver's own cuMemAlloc.
+bool serves(CUdevice device);
+
+CUresult allocate(const contexts::Context& context, size_t bytes, CUdeviceptr* address);
+
+// Frees a block once `wait` has seen the device finish with it. Returns nothing for an address outside the heap.
+std::optional<CUresult> free(CUdeviceptr address, FunctionRef<CUresult(CUcontext)> wait);
+
+// The same, after all work in the block's context, as cuMemFree does. While a capture is open, waiting would
+// invalidate it, so the block is set aside for free_deferred().
+std::optional<CUresult> free_when_idle(CUdeviceptr address);
+void free_deferred();
+
+// Frees what a context allocated; the device has finished with it.
+void free_all_of(CUcontext context);
+
+// Whether the address is in a mapping of the heap's, in a block or not.
+bool contains(CUdeviceptr address);
+std::optional<Block> block_at(CUdeviceptr address);
+
+// Calls `use` with the mapping of the block that starts at `address`, if it is still the one with that id.
+CUresult with_mapping(CUdeviceptr address, std::uint64_t id, FunctionRef<CUresult(const Mapping&, const Block&)> use);
+
+// Lets `accessor` reach the blocks on `owner`, present and future, or stops that.
+CUresult set_peer_access(CUdevice accessor, CUdevice owner, bool enabled);
+
+// A number for a block that is not the heap's own.
+std::uint64_t next_block_id();
+
+}  // namespace tranche::guest::heap

@@ -1,0 +1,129 @@
+#include "guest/memory/ipc.h"
+
+#include <unistd.h>
+
+#include <bit>
+#include <map>
+
+#include "guest/link/captures.h"
+#include "guest/link/driver.h"
+#include "guest/memory/ipc_channel.h"
+#include "guest/memory/ranges.h"
+
+namespace tranche::guest::ipc {
+namespace {
+
+using ipc_channel::Ticket;
+
+// One opened block. A small one brings its whole slab along, as it does in the driver.
+struct Import : Mapping {
+  std::uint64_t owner;
+  std::uint64_t owner_block_id;
+  heap::Block block;
+  unsigned opens;
+};
+
+struct Imports {
+  std::mutex opening;  // makes opens of one handle take turns; taken first
+  std::mutex mutex;
+  std::map<CUdeviceptr, Import> by_base;
+};
+constinit Lazy<Imports> imports;
+
+std::optional<CUdeviceptr> reopen(const Ticket& ticket, CUcontext context) {
+  const Lock lock(imports->mutex);
+  for (auto& [base, import] : imports->by_base) {
+    if (import.owner != ticket.owner || import.owner_block_id != ticket.block_id || import.block.context != context)
+      continue;
+    ++import.opens;
+    return import.block.base;
+  }
+  return std::nullopt;
+}
+
+CUresult open_ticket(CUdeviceptr* address, const Ticket& ticket) {
+  contexts::Context context{};
+  TRANCHE_TRY(contexts::current(context));
+  if (ipc_channel::issued_here(ticket)) return CUDA_ERROR_INVALID_CONTEXT;
+
+  const Lock turn(imports->opening);
+  if (const std::optional<CUdeviceptr> known = reopen(ticket, context.root)) {
+    *address = *known;
+    return CUDA_SUCCESS;
+  }
+
+  ipc_channel::Offer offer{};
+  int fd = -1;
+  TRANCHE_TRY(ipc_channel::redeem(ticket, offer, fd));
+  Import import{{}, ticket.owner, ticket.block_id, {}, 1};
+  const CUresult result = import.import(fd, offer.mapping_bytes, only(context.device));
+  ::close(fd);
+  TRANCHE_TRY(result);
+
+  *address = import.base + (ticket.address - offer.mapping_base);
+  import.block = {*address, offer.block_bytes, heap::next_block_id(), context.root};
+  const Lock lock(imports->mutex);
+  imports->by_base[import.base] = import;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+std::optional<CUresult> export_block(CUipcMemHandle* handle, CUdeviceptr address) {
+  if (!heap::contains(address)) return std::nullopt;
+  const std::optional<heap::Block> block = heap::block_at(address);
+  if (!block || handle == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  Ticket ticket{};
+  TRANCHE_TRY(ipc_channel::issue(*block, ticket));
+  *handle = std::bit_cast<CUipcMemHandle>(ticket);
+  return CUDA_SUCCESS;
+}
+
+std::optional<CUresult> open(CUdeviceptr* address, const CUipcMemHandle& handle, unsigned flags) {
+  const auto ticket = std::bit_cast<Ticket>(handle);
+  if (ticket.magic != Ticket::kMagic) return std::nullopt;
+  if (address == nullptr || flags > CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) return CUDA_ERROR_INVALID_VALUE;
+  return open_ticket(address, ticket);
+}
+
+std::optional<CUresult> close(CUdeviceptr address) {
+  std::unique_lock lock(imports->mutex);
+  const auto found = find_range(imports->by_base, address);
+  if (found == imports->by_base.end()) return std::nullopt;
+  if (found->second.block.base != address) return CUDA_ERROR_INVALID_VALUE;
+  if (--found->second.opens != 0) return CUDA_SUCCESS;
+  const Import closed = found->second;
+  imports->by_base.erase(found);
+  lock.unlock();
+
+  // The driver's own close waits for kernels that still use the block.
+  if (!captures::any_open()) {
+    const ContextScope scope(closed.block.context);
+    cuda.cuCtxSynchronize();
+  }
+  closed.destroy();
+  return CUDA_SUCCESS;
+}
+
+void close_all_of(CUcontext context) {
+  const Lock lock(imports->mutex);
+  std::erase_if(imports->by_base, [&](const auto& entry) {
+    if (entry.second.block.context == context) entry.second.destroy();
+    return entry.second.block.context == context;
+  });
+}
+
+bool contains(CUdeviceptr address) {
+  const Lock lock(imports->mutex);
+  return find_range(imports->by_base, address) != imports->by_base.end();
+}
+
+std::optional<heap::Block> block_at(CUdeviceptr address) {
+  const Lock lock(imports->mutex);
+  const auto found = find_range(imports->by_base, address);
+  if (found == imports->by_base.end()) return std::nullopt;
+  const heap::Block& block = found->second.block;
+  return address - block.base < block.bytes ? std::optional(block) : std::nullopt;
+}
+
+}  // namespace tranche::guest::ipc

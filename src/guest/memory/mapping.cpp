@@ -1,0 +1,80 @@
+#include "guest/memory/mapping.h"
+
+#include <array>
+#include <bit>
+
+#include "guest/link/driver.h"
+
+namespace tranche::guest {
+namespace {
+
+// What cuMemAlloc memory can do: be shared with another process, and be reached by a network card.
+CUmemAllocationProp properties(CUdevice device) {
+  CUmemAllocationProp prop{};
+  prop.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  prop.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+  prop.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
+  prop.allocFlags.gpuDirectRDMACapable =
+      device_attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, device);
+  return prop;
+}
+
+}  // namespace
+
+bool Mapping::supported_on(CUdevice device) {
+  const CUmemAllocationProp prop = properties(device);
+  size_t granularity = 0;
+  return device_attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, device) != 0 &&
+         device_attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, device) != 0 &&
+         cuda.cuMemGetAllocationGranularity(&granularity, &prop, CU_MEM_ALLOC_GRANULARITY_MINIMUM) == CUDA_SUCCESS &&
+         granularity != 0 && kGranularity % granularity == 0;
+}
+
+CUresult Mapping::create(CUdevice device, size_t size, DeviceSet access) {
+  const RelaxedCapture relaxed;
+  const CUmemAllocationProp prop = properties(device);
+  bytes = size;
+  TRANCHE_TRY(cuda.cuMemCreate(&handle, bytes, &prop, 0));
+  return map(access);
+}
+
+CUresult Mapping::import(int fd, size_t size, DeviceSet access) {
+  const RelaxedCapture relaxed;
+  bytes = size;
+  TRANCHE_TRY(cuda.cuMemImportFromShareableHandle(&handle, reinterpret_cast<void*>(static_cast<std::intptr_t>(fd)),
+                                                  CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+  return map(access);
+}
+
+CUresult Mapping::map(DeviceSet access) {
+  CUresult result = cuda.cuMemAddressReserve(&base, bytes, kGranularity, 0, 0);
+  if (result == CUDA_SUCCESS) {
+    result = cuda.cuMemMap(base, bytes, 0, handle, 0);
+    if (result == CUDA_SUCCESS) {
+      result = set_access(access, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+      if (result == CUDA_SUCCESS) return CUDA_SUCCESS;
+      cuda.cuMemUnmap(base, bytes);
+    }
+    cuda.cuMemAddressFree(base, bytes);
+  }
+  cuda.cuMemRelease(handle);
+  return result;
+}
+
+CUresult Mapping::set_access(DeviceSet devices, int flags) const {
+  std::array<CUmemAccessDesc, 64> access;
+  size_t count = 0;
+  for (; devices != 0; devices &= devices - 1) {
+    access[count++] = {{CU_MEM_LOCATION_TYPE_DEVICE, std::countr_zero(devices)}, flags};
+  }
+  return cuda.cuMemSetAccess(base, bytes, access.data(), count);
+}
+
+void Mapping::destroy() const {
+  const RelaxedCapture relaxed;
+  cuda.cuMemUnmap(base, bytes);
+  cuda.cuMemRelease(handle);
+  cuda.cuMemAddressFree(base, bytes);
+}
+
+}  // namespace tranche::guest

@@ -1,0 +1,33 @@
+// One piece of physical memory, mapped at an address range of its own.
+#pragma once
+
+#include "guest/link/support.h"
+
+namespace tranche::guest {
+
+// A set of CUdevice values.
+using DeviceSet = std::uint64_t;
+constexpr DeviceSet only(CUdevice device) { return DeviceSet{1} << static_cast<unsigned>(device); }
+
+struct Mapping {
+  static constexpr std::uint64_t kGranularity = 2 * kMiB;
+
+  CUdeviceptr base = 0;
+  size_t bytes = 0;
+  CUmemGenericAllocationHandle handle = 0;
+
+  // Whether the device can back cuMemAlloc this way, with everything that a program expects of such memory.
+  static bool supported_on(CUdevice device);
+
+  // These leave nothing behind when they fail. `size` is a multiple of kGranularity.
+  CUresult create(CUdevice device, size_t size, DeviceSet access);
+  CUresult import(int fd, size_t size, DeviceSet access);
+
+  CUresult set_access(DeviceSet devices, int flags) const;
+  void destroy() const;
+
+ private:
+  CUresult map(DeviceSet access);
+};
+
+}  // namespace tranche::guest

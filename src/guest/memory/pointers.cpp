@@ -1,0 +1,84 @@
+#include "guest/memory/pointers.h"
+
+#include <cstring>
+
+#include "guest/link/driver.h"
+#include "guest/memory/heap.h"
+#include "guest/memory/ipc.h"
+
+namespace tranche::guest::pointers {
+namespace {
+
+std::optional<heap::Block> block_at(CUdeviceptr address) {
+  const std::optional<heap::Block> own = heap::block_at(address);
+  return own ? own : ipc::block_at(address);
+}
+
+template <typename T>
+void put(void* where, T value) {
+  if (where != nullptr) std::memcpy(where, &value, sizeof(T));  // NOLINT(bugprone-sizeof-expression): T may be a handle
+}
+
+CUresult context_flags(CUcontext context, unsigned& flags) {
+  const ContextScope scope(context);
+  TRANCHE_TRY(scope.result());
+  return cuda.cuCtxGetFlags(&flags);
+}
+
+void correct(int attribute, void* value, const heap::Block& block) {
+  unsigned flags = 0;
+  switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+      return put(value, block.context);
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+      return put(value, block.id);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+      return put(value, block.base);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+      return put(value, block.bytes);
+    // The driver has zeroed these, and callers pass anything from a bool to a long.
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+      return put(value, true);
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+      return put(value, context_flags(block.context, flags) == CUDA_SUCCESS && (flags & CU_CTX_SYNC_MEMOPS) != 0);
+    case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
+      return put(value, false);
+    default:
+      return;
+  }
+}
+
+}  // namespace
+
+bool is_guest_mapping(CUdeviceptr address) { return heap::contains(address) || ipc::contains(address); }
+
+CUresult address_range(CUdeviceptr* base, size_t* bytes, CUdeviceptr address, DriverCall call) {
+  const std::optional<heap::Block> block = block_at(address);
+  if (!block) return is_guest_mapping(address) ? CUDA_ERROR_NOT_FOUND : call();
+  put(base, block->base);
+  put(bytes, block->bytes);
+  return CUDA_SUCCESS;
+}
+
+CUresult get_attributes(unsigned count, const int* attributes, void* const* values, CUdeviceptr address,
+                        DriverCall call) {
+  TRANCHE_TRY(call());
+  if (const std::optional<heap::Block> block = block_at(address)) {
+    for (unsigned i = 0; i < count; ++i) correct(attributes[i], values[i], *block);
+  }
+  return CUDA_SUCCESS;
+}
+
+// RDMA libraries ask for synchronous copies on the buffers that they register. For mapped memory the driver offers
+// that only for a whole context, so turning it off again for one buffer would be wrong for the others.
+CUresult set_attribute(const void* value, int attribute, CUdeviceptr address, DriverCall call) {
+  const std::optional<heap::Block> block = block_at(address);
+  if (!block || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || value == nullptr) return call();
+  if (*static_cast<const unsigned char*>(value) == 0) return CUDA_SUCCESS;
+  unsigned flags = 0;
+  TRANCHE_TRY(context_flags(block->context, flags));
+  const ContextScope scope(block->context);
+  return cuda.cuCtxSetFlags(flags | CU_CTX_SYNC_MEMOPS);
+}
+
+}  // namespace tranche::guest::pointers

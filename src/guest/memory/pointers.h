@@ -1,0 +1,16 @@
+// Makes the heap's blocks, and blocks opened through IPC, answer questions as cuMemAlloc memory does.
+#pragma once
+
+#include "guest/link/support.h"
+
+namespace tranche::guest::pointers {
+
+CUresult address_range(CUdeviceptr* base, size_t* bytes, CUdeviceptr address, DriverCall call);
+CUresult get_attributes(unsigned count, const int* attributes, void* const* values, CUdeviceptr address,
+                        DriverCall call);
+CUresult set_attribute(const void* value, int attribute, CUdeviceptr address, DriverCall call);
+
+// Whether the address is in a mapping that the guest made, which the program must not handle as one.
+bool is_guest_mapping(CUdeviceptr address);
+
+}  // namespace tranche::guest::pointers

@@ -1,0 +1,31 @@
+// The driver's pools for stream-ordered and graph allocations. A partition is charged for what they have reserved on
+// the card, which is more than what is allocated from them.
+#pragma once
+
+#include <optional>
+
+#include "guest/link/support.h"
+
+namespace tranche::guest::pools {
+
+// Pools grow in steps of this size.
+inline constexpr std::uint64_t kStepBytes = 32 * kMiB;
+
+void add(CUmemoryPool pool, const CUmemLocation& location, int allocation_type);
+CUresult destroy(CUmemoryPool pool, DriverCall call);
+std::optional<unsigned> gpu_of(CUmemoryPool pool);
+std::uint64_t spare_bytes(CUmemoryPool pool);
+
+// Starts counting the device's graph memory.
+void watch_graph_memory(unsigned gpu, CUdevice device);
+
+// Asks the driver what the GPU's pools hold, charges that and returns it.
+std::uint64_t refresh(unsigned gpu);
+void trim(unsigned gpu);
+
+// A pool gives memory back when the program synchronises, with no call of its own.
+void note_free();
+void after_synchronise();
+void after_trim();
+
+}  // namespace tranche::guest::pools
