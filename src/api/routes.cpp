@@ -1,0 +1,104 @@
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "api/api.h"
+#include "control/checks.h"
+#include "model/codec.h"
+#include "telemetry/activity.h"
+
+namespace tranche::api {
+namespace {
+
+constexpr int kCreated = 201;
+constexpr int kNoContent = 204;
+constexpr const char* kBody = "the request";
+
+template <typename Value>
+http::Response reply(const Value& value, int status = 200) {
+  return {status, model::encode(value)};
+}
+
+std::optional<std::string> parameter(const std::map<std::string, std::string>& query, const std::string& name) {
+  const auto found = query.find(name);
+  return found != query.end() ? std::optional(found->second) : std::nullopt;
+}
+
+}  // namespace
+
+void Api::add_host_routes(control::Control& control, const control::Machine& machine, std::function<void()> exit) {
+  const auto host = [&](const Call&) {
+    return reply(model::Host{TRANCHE_VERSION, getpid(), machine.driver().simulate});
+  };
+
+  const auto gpus = [&](const Call& call) {
+    std::vector<model::GpuReport> reports = control.gpus();
+    if (const auto selector = parameter(call.query, "select")) {
+      std::erase_if(reports, [&](const model::GpuReport& report) { return !selects(*selector, report.gpu); });
+      if (reports.empty())
+        fail(Code::kNotFound, "there is no GPU matching {}; see `tranche get gpus`", quote(*selector));
+    }
+    telemetry::measure_activity(machine.nvml(), reports);
+    return reply(reports);
+  };
+
+  const auto tenant = [&](const Call& call) {
+    const std::vector<model::Tenant> tenants = control.tenants();
+    const auto found = std::ranges::find(tenants, call.name, &model::Tenant::name);
+    if (found == tenants.end())
+      fail(Code::kNotFound, "there is no tenant {}; see `tranche get tenants`", quote(call.name));
+    return reply(*found);
+  };
+
+  const auto events = [&](const Call& call) {
+    const std::string after = parameter(call.query, "after").value_or("0");
+    const auto id = parse_integer<std::int64_t>(after);
+    if (!id) fail(Code::kInvalid, "after={} is not the number of an event", quote(after));
+    return reply(control.events(parameter(call.query, "partition"), *id));
+  };
+
+  const auto shutdown = [&control, then = std::move(exit)](const Call&) {
+    control.shut_down();
+    return http::Response{.status = kNoContent, .then = then};
+  };
+
+  routes_.insert(routes_.end(),
+                 {{"GET", "/host", {}, host},
+                  {"GET", "/gpus", {"select"}, gpus},
+                  {"GET", "/tenants", {}, [&](const Call&) { return reply(control.tenants()); }},
+                  {"GET", "/tenants/{name}", {}, tenant},
+                  {"GET", "/events", {"partition", "after"}, events},
+                  {"POST", "/checks", {}, [&](const Call&) { return reply(run_checks(control, machine)); }},
+                  {"POST", "/shutdown", {}, shutdown}});
+}
+
+void Api::add_partition_routes(control::Control& control) {
+  const auto create = [&](const Call& call) {
+    const auto manifest = model::Document::from_json(call.request.body, kBody);
+    return reply(control.create(model::read_manifest(manifest.root()), call.request.peer.pid), kCreated);
+  };
+
+  const auto remove = [&](const Call& call) {
+    control.remove(call.name, parameter(call.query, "uid"));
+    return http::Response{kNoContent};
+  };
+
+  const auto signal = [&](const Call& call) {
+    control.signal(call.name, model::decode<model::SignalRequest>(call.request.body, kBody));
+    return http::Response{kNoContent};
+  };
+
+  routes_.insert(
+      routes_.end(),
+      {{"GET", "/partitions", {}, [&](const Call&) { return reply(control.partitions()); }},
+       {"POST", "/partitions", {}, create},
+       {"GET", "/partitions/{name}", {}, [&](const Call& call) { return reply(control.partition(call.name)); }},
+       {"DELETE", "/partitions/{name}", {"uid"}, remove},
+       {"GET",
+        "/partitions/{name}/launch",
+        {},
+        [&](const Call& call) { return reply(control.launch_spec(call.name)); }},
+       {"POST", "/partitions/{name}/signal", {}, signal}});
+}
+
+}  // namespace tranche::api

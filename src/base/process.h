@@ -1,0 +1,50 @@
+// Other processes, as /proc shows them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tranche {
+
+// Unlike a PID, this never comes to name another process until the machine restarts.
+struct ProcessId {
+  pid_t pid = 0;
+  std::uint64_t start_ticks = 0;
+
+  friend auto operator<=>(const ProcessId&, const ProcessId&) = default;
+};
+
+struct Process {
+  ProcessId id;
+  pid_t parent = 0;
+  std::string name;
+  bool exiting = false;  // its locks may be gone while the driver still holds its memory
+};
+
+// Nothing for a process that has ended, even if its parent has yet to collect it.
+std::optional<Process> find_process(pid_t pid);
+std::vector<Process> all_processes();
+ProcessId this_process();
+bool alive(ProcessId process);
+
+// False also where the kernel does not say. Only for a process with one thread.
+bool known_childless(pid_t pid);
+
+// A variable as it was when the process started its program.
+std::optional<std::string> process_variable(pid_t pid, const std::string& name);
+
+// Whether the process catches or ignores the signal.
+bool survives(pid_t pid, int signal);
+
+// Does nothing if the process has ended.
+void send_signal(ProcessId process, int signal);
+
+// The path of the running program.
+const std::string& own_program();
+
+}  // namespace tranche

@@ -1,0 +1,16 @@
+// Unix sockets at paths of any length.
+#pragma once
+
+#include <string>
+
+#include "base/file.h"
+
+namespace tranche {
+
+// Replaces whatever is at `path`. `type` is as in socket(2).
+Fd bind_socket(const std::string& path, int type);
+
+// An empty Fd if nobody listens there.
+Fd connect_socket(const std::string& path);
+
+}  // namespace tranche

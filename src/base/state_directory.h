@@ -1,0 +1,53 @@
+// Where one daemon keeps everything. The directory also selects the daemon.
+#pragma once
+
+#include <string>
+
+namespace tranche {
+
+inline constexpr const char* kStateVariable = "TRANCHE_STATE_DIR";
+
+// Set to the state directory in the daemon and all that it starts, which tells them from a partition's processes even
+// when they descend from one.
+inline constexpr const char* kServiceVariable = "TRANCHE_SERVICE_OF";
+
+class StateDirectory {
+ public:
+  // The one that TRANCHE_STATE_DIR names, or this account's default.
+  StateDirectory();
+
+  // Creates it if need be, and refuses one that another account could tamper with.
+  void prepare() const;
+
+  const std::string& root() const { return root_; }
+  std::string socket() const { return root_ + "/api.sock"; }
+  std::string database() const { return root_ + "/state.db"; }
+  std::string config() const { return root_ + "/config.yaml"; }
+  std::string log() const { return root_ + "/daemon.log"; }
+  std::string pid_file() const { return root_ + "/daemon.pid"; }
+  std::string daemon_lock() const { return root_ + "/daemon.lock"; }
+  std::string start_lock() const { return root_ + "/start.lock"; }
+  std::string tenure() const { return root_ + "/tenure"; }
+  std::string partitions() const { return root_ + "/partitions"; }
+  std::string partition(const std::string& uid) const { return partitions() + "/" + uid; }
+  std::string mps() const { return root_ + "/mps"; }
+  std::string simulation() const { return root_ + "/sim"; }
+
+  // A private directory whose path is short enough for other programs' sockets, and has nothing in it that the loader
+  // takes for a separator: the root if that will do, and otherwise a stand-in under /tmp.
+  std::string plain() const;
+  void remove_stand_in() const;
+
+ private:
+  std::string stand_in() const;
+
+  std::string root_;
+};
+
+// Whether the path survives in LD_PRELOAD and LD_LIBRARY_PATH.
+inline bool loader_can_read(const std::string& path) { return path.find_first_of(" :;$") == std::string::npos; }
+
+// A short name that stands for a path, the same in every process and release.
+std::string digest(const std::string& path);
+
+}  // namespace tranche

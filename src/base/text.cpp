@@ -1,0 +1,79 @@
+#include "base/text.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace tranche {
+namespace {
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
+
+std::string_view trim(std::string_view value) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  const std::size_t first = value.find_first_not_of(kBlanks);
+  if (first == std::string_view::npos) return {};
+  return value.substr(first, value.find_last_not_of(kBlanks) - first + 1);
+}
+
+std::string lower(std::string_view value) {
+  std::string result(value);
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return result;
+}
+
+std::vector<std::string> split(std::string_view value, std::string_view separators) {
+  std::vector<std::string> pieces;
+  for (std::size_t start = value.find_first_not_of(separators); start != std::string_view::npos;) {
+    const std::size_t end = value.find_first_of(separators, start);
+    pieces.emplace_back(value.substr(start, end - start));
+    start = value.find_first_not_of(separators, end);
+  }
+  return pieces;
+}
+
+std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
+  std::string result;
+  for (const std::string& piece : pieces) {
+    if (&piece != pieces.data()) result += separator;
+    result += piece;
+  }
+  return result;
+}
+
+std::string quote(std::string_view value) {
+  constexpr std::size_t kLongest = 300;
+  std::string result = "\"";
+  for (const char letter : value.substr(0, kLongest)) {
+    const auto byte = static_cast<unsigned char>(letter);
+    result += byte < 0x20 || byte == 0x7f ? text("\\x{:02x}", byte) : std::string(1, letter);
+  }
+  return result + (value.size() > kLongest ? "...\"" : "\"");
+}
+
+std::string_view nearest(std::string_view word, const std::vector<std::string_view>& candidates) {
+  const std::string folded = lower(word);
+  return std::ranges::min(candidates, {},
+                          [&](std::string_view candidate) { return edit_distance(folded, lower(candidate)); });
+}
+
+}  // namespace tranche

@@ -1,0 +1,44 @@
+// Formatting and small string helpers.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tranche {
+
+// Out of line, so that fmt's formatting code is compiled once.
+std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
+
+template <typename... Args>
+std::string text(fmt::format_string<Args...> pattern, Args&&... args) {
+  return format_arguments(pattern, fmt::make_format_args(args...));
+}
+
+std::string_view trim(std::string_view value);
+std::string lower(std::string_view value);
+
+// The non-empty pieces between any of `separators`.
+std::vector<std::string> split(std::string_view value, std::string_view separators);
+std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+
+// Someone else's text, made safe for one line of a terminal or a log: quoted, escaped and cut short.
+std::string quote(std::string_view value);
+
+// The candidate that takes the fewest edits to reach from `word`.
+std::string_view nearest(std::string_view word, const std::vector<std::string_view>& candidates);
+
+template <typename Integer>
+std::optional<Integer> parse_integer(std::string_view digits, int base = 10) {
+  Integer value{};
+  const char* end = digits.data() + digits.size();
+  const auto result = std::from_chars(digits.data(), end, value, base);
+  if (result.ec != std::errc{} || result.ptr != end) return std::nullopt;
+  return value;
+}
+
+}  // namespace tranche

@@ -1,0 +1,59 @@
+#include "cli/connect.h"
+
+#include "base/error.h"
+#include "base/spawn.h"
+#include "cli/output.h"
+#include "control/tenure.h"
+
+namespace tranche::cli {
+namespace {
+
+constexpr Duration kTimeToStart = 60s;
+
+// Returns what the daemon said before it was ready or gave up, as one line.
+std::string start_daemon(const Context& context) {
+  Pipe report;
+  spawn_detached({{own_program(), "serve", "--on-demand"}, launch::service_environment(context.state, context.driver)},
+                 report.write_end);
+  report.write_end = {};
+  std::vector<std::string> lines = split(read_to_end(report.read_end, kTimeToStart).value_or(""), "\n");
+  for (std::string& line : lines) {
+    if (line.starts_with(kMessagePrefix)) line.erase(0, kMessagePrefix.size());
+  }
+  return join(lines, "; ");
+}
+
+model::Host await_daemon(const Context& context, const client::Client& client) {
+  // Of many callers at once, one starts the daemon and the others wait here.
+  const Fd turn = open_file(context.state.start_lock(), O_RDWR | O_CREAT);
+  std::optional<model::Host> host;
+  wait_until(kTimeToStart, [&] {
+    const bool ours_to_start = try_lock(turn) && !daemon_exists(context.state);
+    const std::string said = ours_to_start ? start_daemon(context) : "";
+    host = client.host();
+    if (ours_to_start && !host && !daemon_exists(context.state)) {
+      fail(Code::kUnavailable, "{}",
+           said.empty() ? "the daemon ended as it started; see " + context.state.log() : said);
+    }
+    return host.has_value();
+  });
+  if (!host) fail(Code::kUnavailable, "the daemon is not ready after a minute; see {}", context.state.log());
+  return *host;
+}
+
+}  // namespace
+
+client::Client connect(const Context& context) {
+  context.state.prepare();
+  client::Client client(context.state.socket());
+  const auto running = client.host();
+  const model::Host host = running ? *running : await_daemon(context, client);
+  control::require_same_driver(context.state, {host.simulate}, context.driver);
+  return client;
+}
+
+bool daemon_exists(const StateDirectory& state) {
+  return exists(state.daemon_lock()) && locked_by_another(open_file(state.daemon_lock(), O_RDONLY));
+}
+
+}  // namespace tranche::cli

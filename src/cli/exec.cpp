@@ -1,0 +1,17 @@
+// tranche exec: another command in a partition that exists.
+#include "cli/connect.h"
+#include "cli/keeper.h"
+
+namespace tranche::cli {
+
+int exec(const Context& context, const std::string& name) {
+  model::parse_name(name);
+  const std::string program = check_launch(context);
+  const client::Client client = connect(context);
+  Keeper keeper(context, client, client.partitions(name).front(), false);
+  const int status = keeper.keep(program);
+  keeper.pass_on_news();
+  return end_like(status);
+}
+
+}  // namespace tranche::cli

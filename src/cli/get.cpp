@@ -1,0 +1,91 @@
+// tranche get: what there is.
+#include <algorithm>
+
+#include "cli/connect.h"
+#include "cli/output.h"
+#include "model/codec.h"
+
+namespace tranche::cli {
+namespace {
+
+constexpr const char* kNothing = "-";
+
+std::string reading(std::optional<double> percent) { return percent ? text("{:.0f}%", *percent) : kNothing; }
+std::string share(Share value) { return value == Share{} ? kNothing : spell(value); }
+
+Table tabulate(const std::vector<model::GpuReport>& reports) {
+  Table table{{"GPU", "MODEL", "USABLE", "USED", "RESERVED", "UNRESERVED", "PARTITIONS", "SMS", "REQUESTED",
+               "SM ACTIVITY", "BANDWIDTH", "STATE"}};
+  for (const model::GpuReport& report : reports) {
+    const model::Gpu& gpu = report.gpu;
+    table.push_back({std::to_string(gpu.index), gpu.model, approximate(gpu.usable_bytes),
+                     report.used_bytes ? approximate(*report.used_bytes) : kNothing, approximate(report.reserved_bytes),
+                     approximate(report.unreserved_bytes), std::to_string(report.partitions),
+                     std::to_string(gpu.layout.sms), share(report.compute_requested),
+                     reading(report.activity.sm_activity), reading(report.activity.dram_bandwidth),
+                     gpu.obstacle.empty() ? "Ready" : "Unavailable: " + gpu.obstacle});
+  }
+  return table;
+}
+
+Table tabulate(const std::vector<model::Partition>& partitions) {
+  Table table{{"NAME", "TENANT", "STATE", "GPU", "ISOLATION", "PRIORITY", "USED", "LIMIT", "REQUESTED", "SMS",
+               "PROCESSES", "REFUSALS"}};
+  for (const model::Partition& partition : partitions) {
+    const model::PartitionStatus& status = partition.status;
+    std::vector<std::string> gpus;
+    std::vector<std::string> sms;
+    for (const model::Placement& placement : status.gpus) {
+      gpus.push_back(std::to_string(placement.index));
+      sms.push_back(placement.fence == 0 ? "all" : std::to_string(placement.sms));
+    }
+    table.push_back({partition.name, partition.tenant, word(status.state), join(gpus, ","), word(status.isolation),
+                     word(partition.spec.priority), approximate(status.memory_used_bytes()),
+                     approximate(status.memory_limit_bytes()), share(partition.spec.requested_compute()),
+                     join(sms, ","), std::to_string(status.processes), std::to_string(status.refusals)});
+  }
+  return table;
+}
+
+Table tabulate(const std::vector<model::Tenant>& tenants) {
+  Table table{{"NAME", "MEMORY", "QUOTA", "COMPUTE", "QUOTA", "PARTITIONS", "QUOTA"}};
+  for (const auto& [name, quota, usage] : tenants) {
+    table.push_back({name, approximate(usage.memory_bytes),
+                     quota.memory_bytes ? approximate(*quota.memory_bytes) : kNothing, spell(usage.compute),
+                     quota.compute ? spell(*quota.compute) : kNothing, std::to_string(usage.partitions),
+                     quota.partitions ? std::to_string(*quota.partitions) : kNothing});
+  }
+  return table;
+}
+
+Table tabulate(const std::vector<model::Event>& events) {
+  Table table{{"TIME", "SEVERITY", "REASON", "PARTITION", "MESSAGE"}};
+  for (const model::Event& event : events) {
+    table.push_back({event.time, word(event.severity), event.reason,
+                     event.partition.empty() ? kNothing : event.partition, event.message});
+  }
+  return table;
+}
+
+}  // namespace
+
+int get(const Context& context, const GetFlags& flags) {
+  const std::vector<std::string_view> kinds{"gpus", "partitions", "tenants", "events"};
+  const std::string kind = flags.kind.ends_with('s') ? flags.kind : flags.kind + "s";
+  model::index_of_word(std::ranges::count(kinds, kind) > 0 ? kind : flags.kind, kinds);
+  model::index_of_word(flags.output, {"table", "json", "yaml"});
+
+  const auto show = [&](const auto& items) {
+    if (flags.output == "table") return print(tabulate(items), context.driver.simulate.has_value());
+    const std::string json = model::encode(items);
+    print(flags.output == "json" ? model::indent_json(json) : model::json_to_yaml(json));
+  };
+  const client::Client client = connect(context);
+  if (kind == "gpus") show(client.gpus(flags.name));
+  if (kind == "partitions") show(client.partitions(flags.name));
+  if (kind == "tenants") show(client.tenants(flags.name));
+  if (kind == "events") show(client.events(flags.name));
+  return 0;
+}
+
+}  // namespace tranche::cli

@@ -1,0 +1,143 @@
+// Reads the command line, and hands over to a verb or a role.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "cli/exit_status.h"
+#include "cli/output.h"
+#include "cli/verbs.h"
+#include "device/probe.h"
+#include "launch/shim.h"
+
+namespace tranche::cli {
+namespace {
+
+struct CommandLine {
+  Flag simulate;
+  RunFlags run;
+  GetFlags get;
+  ServeFlags serve;
+  std::string name;  // exec's partition, or the shim's directory
+};
+
+CLI::Option* add(CLI::App* app, const char* name, const char* placeholder, Flag& flag, const char* help) {
+  const auto set = [&flag](const std::string& value) { flag = value; };
+  return app->add_option_function<std::string>(name, set, help)->type_name(placeholder);
+}
+
+void declare_run(CLI::App* run, RunFlags& flags) {
+  run->footer("The command comes last:  tranche run --memory 18Gi -- python train.py");
+  add(run, "--memory", "SIZE", flags.memory, "Memory on each GPU, such as 18Gi or 25% (required)");
+  add(run, "--memory-limit", "SIZE", flags.memory_limit, "A ceiling above that");
+  add(run, "--compute", "P%", flags.compute, "The share of each GPU's SMs to request");
+  add(run, "--compute-limit", "P%", flags.compute_limit, "The share to be fenced onto");
+  add(run, "--priority", "CLASS", flags.priority, "latency, standard (default) or batch");
+  add(run, "--isolation", "TIER", flags.isolation, "auto (default), mps or timeslice");
+  add(run, "--trust", "LEVEL", flags.trust, "trusted (default); the other levels need MIG");
+  add(run, "--gpu", "SELECT", flags.gpu, "An index, UUID or model");
+  add(run, "--gpus", "COUNT", flags.gpus, "How many GPUs (default 1)");
+  add(run, "--name", "NAME", flags.name, "The partition's name (default: after the command)");
+  add(run, "--tenant", "NAME", flags.tenant, "Whose quota it counts against");
+  // Known so that they can be refused with a reason.
+  add(run, "--suspend-after", "TIME", flags.suspend_after, "")->group("");
+  run->add_flag("--wait", flags.wait)->group("");
+}
+
+void declare(CLI::App& app, CommandLine& line) {
+  app.fallthrough()->require_subcommand(0, 1);
+  app.set_version_flag("--version", "tranche " TRANCHE_VERSION);
+  add(&app, "--simulate", "MODEL", line.simulate, "Use the simulated GPU: h100 (default), h200, a100-40, l4, h100x4");
+
+  declare_run(app.add_subcommand("run", "Run a command in a new partition"), line.run);
+
+  CLI::App* exec = app.add_subcommand("exec", "Run a command in an existing partition");
+  exec->add_option("NAME", line.name, "The partition")->required();
+  exec->footer("The command comes last:  tranche exec chat -- nvidia-smi");
+
+  CLI::App* get = app.add_subcommand("get", "List GPUs, partitions, tenants or events");
+  get->add_option("KIND", line.get.kind, "gpus, partitions, tenants or events")->required();
+  add(get, "NAME", "", line.get.name, "Only this one; for events, only this partition's");
+  get->add_option("-o,--output", line.get.output, "table (default), json or yaml")->type_name("FORMAT");
+
+  app.add_subcommand("doctor", "Check what works on this machine");
+  app.add_subcommand("shutdown", "Stop the daemon, its partitions and its MPS daemon");
+
+  CLI::App* serve = app.add_subcommand("serve", "Run the daemon in the foreground");
+  add(serve, "--config", "FILE", line.serve.config, "Tenants and settings, in YAML");
+  add(serve, "--listen", "HOST:PORT", line.serve.listen, "")->group("");
+  serve->add_flag("--on-demand", line.serve.on_demand)->group("");
+
+  // The roles that the daemon starts.
+  app.add_subcommand("probe")->group("");
+  app.add_subcommand("shim")->group("")->add_option("DIRECTORY", line.name)->required();
+}
+
+// --simulate may go without its model, in which case the next word is not its value.
+void default_simulated_model(const CLI::App& app, std::vector<std::string>& words) {
+  const auto flag = std::ranges::find(words, "--simulate");
+  if (flag == words.end()) return;
+  const auto is_next = [&](const CLI::App* verb) { return verb->get_name() == flag[1]; };
+  if (flag + 1 == words.end() || flag[1].starts_with('-') || !app.get_subcommands(is_next).empty()) *flag += "=h100";
+}
+
+int dispatch(const std::string& verb, const CommandLine& line, const std::vector<std::string>& command) {
+  const Context context{{}, {line.simulate ? line.simulate : variable(launch::kSimulateVariable)}, command};
+  if (verb == "run") return run(context, line.run);
+  if (verb == "exec") return exec(context, line.name);
+  if (verb == "shim" && !command.empty()) {
+    launch::Shim(line.name).run(command);
+    return 0;
+  }
+  if (!command.empty()) fail(Code::kInvalid, "`tranche {}` takes no command; drop what follows --", verb);
+  if (verb == "get") return get(context, line.get);
+  if (verb == "doctor") return doctor(context);
+  if (verb == "shutdown") return shutdown(context);
+  if (verb == "serve") serve(context, line.serve);
+  if (verb != "probe") fail(Code::kInvalid, "no verb was given; see `tranche --help`");
+  print(device::probe_here());
+  return 0;
+}
+
+int main(std::vector<std::string> words) {
+  std::vector<std::string> command;
+  if (const auto dashes = std::ranges::find(words, "--"); dashes != words.end()) {
+    command.assign(dashes + 1, words.end());
+    words.erase(dashes, words.end());
+  }
+  CLI::App app("Tranche cuts NVIDIA GPUs into enforced partitions.", "tranche");
+  CommandLine line;
+  const auto verb = [&] { return app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name(); };
+  const auto failed = [&](Code code, const std::string& message) {
+    tell(message);
+    return exit_status(code, verb() == "run" || verb() == "exec");
+  };
+  try {
+    declare(app, line);
+    default_simulated_model(app, words);
+    std::ranges::reverse(words);  // as CLI11 takes them
+    app.parse(words);
+    return dispatch(verb(), line, command);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ExtrasError&) {
+    const std::string stray = app.remaining(true).front();
+    const bool launches = verb() == "run" || verb() == "exec";
+    if (launches && !stray.starts_with('-')) {
+      return failed(Code::kInvalid, text("{} is not a flag; put -- before the command", quote(stray)));
+    }
+    return failed(Code::kInvalid,
+                  text("{} is unknown; see `tranche {}--help`", quote(stray), verb().empty() ? "" : verb() + " "));
+  } catch (const CLI::ParseError& error) {
+    return failed(Code::kInvalid, text("{}; see `tranche {}--help`", error.what(), verb().empty() ? "" : verb() + " "));
+  } catch (const Error& error) {
+    return failed(error.code(), error.what());
+  } catch (const std::exception& error) {
+    return failed(Code::kInternal, error.what());
+  }
+}
+
+}  // namespace
+}  // namespace tranche::cli
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only running out of memory can escape
+int main(int argc, char** argv) { return tranche::cli::main({argv + std::min(argc, 1), argv + argc}); }

@@ -1,0 +1,94 @@
+// tranche run: a partition for as long as one command.
+#include <random>
+
+#include "base/error.h"
+#include "cli/connect.h"
+#include "cli/keeper.h"
+#include "cli/output.h"
+#include "wire/directory.h"
+
+namespace tranche::cli {
+namespace {
+
+template <typename Value, typename Parser>
+void read_flag(const char* name, const Flag& flag, Value& value, Parser parser) {
+  try {
+    if (flag) value = parser(*flag);
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", name, error.what());
+  }
+}
+
+unsigned parse_count(std::string_view spelling) {
+  const auto count = parse_integer<unsigned>(spelling);
+  if (!count) fail(Code::kInvalid, "{} is not a number of GPUs; to choose a card, use --gpu", quote(spelling));
+  return *count;
+}
+
+model::Partition read_flags(const RunFlags& flags, const std::string& command) {
+  if (!flags.memory) fail(Code::kInvalid, "--memory is required; say how much GPU memory it gets, as in --memory 18Gi");
+  if (flags.wait) fail(Code::kRefused, "--wait: this release cannot queue a request; drop the flag, and retry");
+  if (flags.suspend_after) fail(Code::kRefused, "--suspend-after: this release cannot suspend; drop the flag");
+
+  model::Partition partition;
+  model::PartitionSpec& spec = partition.spec;
+  partition.name = text("{}-{:06x}", model::name_from(base_name(command)), std::random_device()() & 0xffffffU);
+  read_flag("--name", flags.name, partition.name, model::parse_name);
+  read_flag("--tenant", flags.tenant, partition.tenant, model::parse_name);
+  read_flag("--memory", flags.memory, spec.memory_request, parse_size);
+  spec.memory_limit = spec.memory_request;
+  read_flag("--memory-limit", flags.memory_limit, spec.memory_limit, parse_size);
+  read_flag("--compute", flags.compute, spec.compute_request, parse_share);
+  read_flag("--compute-limit", flags.compute_limit, spec.compute_limit, parse_share);
+  read_flag("--priority", flags.priority, spec.priority, model::parse_word<model::Priority>);
+  read_flag("--trust", flags.trust, spec.trust, model::parse_word<model::Trust>);
+  read_flag("--isolation", flags.isolation, spec.isolation, model::parse_word<model::Isolation>);
+  read_flag("--gpus", flags.gpus, spec.gpu_count, parse_count);
+  spec.gpu_select = flags.gpu;
+  // Set and empty means that no GPU is visible.
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) spec.visible_gpus = visible;
+  validate(spec);
+  return partition;
+}
+
+// Returns when the partition and its processes are gone. The daemon may have died or shut down in the meantime.
+void release(const Context& context, const model::Partition& partition) {
+  for (int attempts_left = 2; exists(context.state.partition(partition.uid)); --attempts_left) {
+    try {
+      return connect(context).release(partition);
+    } catch (const Error& error) {
+      if (error.code() == Code::kNotFound) return;
+      if (attempts_left == 0) return tell(text("{} may not have ended: {}", partition.name, error.what()));
+    }
+  }
+}
+
+}  // namespace
+
+int run(const Context& context, const RunFlags& flags) {
+  const model::Partition wanted = read_flags(flags, context.command.empty() ? "" : context.command.front());
+  if (variable(wire::kDirectoryVariable)) {
+    fail(Code::kRefused,
+         "this process is in a partition already, and partitions do not nest; start the command "
+         "directly, or use `tranche exec NAME` to join another");
+  }
+  const std::string program = check_launch(context);
+
+  const client::Client client = connect(context);
+  const model::Partition partition = client.create(wanted);
+  std::optional<Keeper> keeper;
+  int status = 0;
+  try {
+    keeper.emplace(context, client, partition, true);
+    for (const std::string& warning : partition.status.warnings) tell(warning);
+    status = keeper->keep(program);
+  } catch (const Error&) {
+    release(context, partition);
+    throw;
+  }
+  keeper->pass_on_news();
+  release(context, partition);
+  return end_like(status);
+}
+
+}  // namespace tranche::cli

@@ -1,0 +1,45 @@
+// Each verb and role of the program. They return its exit status.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/state_directory.h"
+#include "launch/installation.h"
+
+namespace tranche::cli {
+
+using Flag = std::optional<std::string>;
+
+// What every verb is given.
+struct Context {
+  StateDirectory state;
+  launch::Driver driver;
+  std::vector<std::string> command;  // what followed "--"
+};
+
+struct RunFlags {
+  Flag name, tenant, memory, memory_limit, compute, compute_limit, priority, trust, isolation, gpu, gpus, suspend_after;
+  bool wait = false;
+};
+
+struct GetFlags {
+  std::string kind;
+  Flag name;
+  std::string output = "table";
+};
+
+struct ServeFlags {
+  Flag config, listen;
+  bool on_demand = false;  // standard error is a pipe to whoever waits for the daemon to be ready
+};
+
+int run(const Context& context, const RunFlags& flags);
+int exec(const Context& context, const std::string& name);
+int get(const Context& context, const GetFlags& flags);
+int doctor(const Context& context);
+int shutdown(const Context& context);
+[[noreturn]] void serve(const Context& context, const ServeFlags& flags);
+
+}  // namespace tranche::cli

@@ -1,0 +1,1 @@
+tranche_library(client SOURCES client.cpp USES tranche_http tranche_model)

@@ -1,0 +1,87 @@
+#include "client/client.h"
+
+#include "base/socket.h"
+#include "http/client.h"
+#include "http/status.h"
+#include "model/codec.h"
+#include "model/config.h"
+
+namespace tranche::client {
+namespace {
+
+using http::escape;
+
+// Longer than the daemon takes to give up on a process that does not end.
+constexpr Duration kTimeToStop = model::kLongestStopGrace + 2min;
+
+template <typename Value>
+Value decode(const std::string& body) {
+  try {
+    return model::decode<Value>(body, "the daemon's reply");
+  } catch (const Error& error) {
+    fail(Code::kInternal, "{}; if the daemon is of another release, run `tranche shutdown`", error.what());
+  }
+}
+
+}  // namespace
+
+std::optional<model::Host> Client::host() const {
+  try {
+    return decode<model::Host>(call("GET", "/host", {}, 30s));
+  } catch (const Error& error) {
+    // One that still listens is there, but stuck.
+    if (error.code() != Code::kUnavailable || connect_socket(socket_path_)) throw;
+    return std::nullopt;
+  }
+}
+
+std::vector<model::GpuReport> Client::gpus(const Name& selector) const {
+  return decode<std::vector<model::GpuReport>>(call("GET", selector ? "/gpus?select=" + escape(*selector) : "/gpus"));
+}
+
+std::vector<model::Partition> Client::partitions(const Name& name) const {
+  if (name) return {decode<model::Partition>(call("GET", "/partitions/" + model::parse_name(*name)))};
+  return decode<std::vector<model::Partition>>(call("GET", "/partitions"));
+}
+
+std::vector<model::Tenant> Client::tenants(const Name& name) const {
+  if (name) return {decode<model::Tenant>(call("GET", "/tenants/" + model::parse_name(*name)))};
+  return decode<std::vector<model::Tenant>>(call("GET", "/tenants"));
+}
+
+std::vector<model::Event> Client::events(const Name& partition, std::uint64_t after_id) const {
+  const std::string filter = partition ? "&partition=" + model::parse_name(*partition) : "";
+  return decode<std::vector<model::Event>>(call("GET", text("/events?after={}{}", after_id, filter)));
+}
+
+model::Partition Client::create(const model::Partition& partition) const {
+  return decode<model::Partition>(call("POST", "/partitions", model::encode_manifest(partition)));
+}
+
+model::LaunchSpec Client::launch_spec(const std::string& partition) const {
+  return decode<model::LaunchSpec>(call("GET", text("/partitions/{}/launch", partition)));
+}
+
+void Client::signal(const std::string& partition, const model::SignalRequest& request) const {
+  call("POST", text("/partitions/{}/signal", partition), model::encode(request));
+}
+
+void Client::release(const model::Partition& partition) const {
+  call("DELETE", text("/partitions/{}?uid={}", partition.name, partition.uid), {}, kTimeToStop);
+}
+
+std::vector<model::Check> Client::run_checks() const {
+  return decode<std::vector<model::Check>>(call("POST", "/checks"));
+}
+
+void Client::shut_down() const { call("POST", "/shutdown", {}, kTimeToStop); }
+
+std::string Client::call(const char* method, const std::string& path, const std::string& body,
+                         Duration patience) const {
+  http::Response response = http::exchange(socket_path_, {method, "/api/v1" + path, body}, patience);
+  if (response.status >= 300)
+    throw Error(http::code_of(response.status), decode<model::Problem>(response.body).message);
+  return std::move(response.body);
+}
+
+}  // namespace tranche::client

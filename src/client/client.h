@@ -1,0 +1,44 @@
+// The control API, typed. What the daemon refuses is thrown here as the same Error.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/event.h"
+#include "model/host.h"
+#include "model/launch_spec.h"
+#include "model/partition.h"
+
+namespace tranche::client {
+
+class Client {
+ public:
+  explicit Client(std::string socket_path) : socket_path_(std::move(socket_path)) {}
+
+  // Nothing if no daemon answers.
+  std::optional<model::Host> host() const;
+
+  // All of them, or those that `name` picks.
+  using Name = std::optional<std::string>;
+  std::vector<model::GpuReport> gpus(const Name& selector) const;
+  std::vector<model::Partition> partitions(const Name& name) const;
+  std::vector<model::Tenant> tenants(const Name& name) const;
+  std::vector<model::Event> events(const Name& partition, std::uint64_t after_id = 0) const;
+
+  model::Partition create(const model::Partition& partition) const;
+  model::LaunchSpec launch_spec(const std::string& partition) const;
+  void signal(const std::string& partition, const model::SignalRequest& request) const;
+  void release(const model::Partition& partition) const;
+
+  std::vector<model::Check> run_checks() const;
+  void shut_down() const;
+
+ private:
+  std::string call(const char* method, const std::string& path, const std::string& body = {},
+                   Duration patience = 2min) const;
+
+  std::string socket_path_;
+};
+
+}  // namespace tranche::client

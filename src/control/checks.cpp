@@ -1,0 +1,44 @@
+#include "control/checks.h"
+
+#include "base/text.h"
+
+namespace tranche::control {
+namespace {
+
+using model::Check;
+using model::Verdict;
+
+Check check_gpu(const model::GpuReport& report) {
+  const model::Gpu& gpu = report.gpu;
+  const std::string name = text("GPU {}", gpu.index);
+  if (!gpu.obstacle.empty()) return {name, Verdict::kFailed, gpu.obstacle};
+  return {name, Verdict::kOk,
+          text("{}, {} SMs, {} usable, {} unreserved", gpu.model, gpu.layout.sms, approximate(gpu.usable_bytes),
+               approximate(report.unreserved_bytes))};
+}
+
+Check check_fences(const model::Gpu& gpu) {
+  const std::string name = text("GPU {} fences", gpu.index);
+  if (gpu.layout.group_size == 0) {
+    return {name, Verdict::kWarning,
+            "no green contexts, so --compute-limit is refused; they need a driver for CUDA 12.5 or later"};
+  }
+  return {name, Verdict::kOk,
+          text("{} groups of {} SMs, and {} over", gpu.layout.groups, gpu.layout.group_size, gpu.layout.leftover)};
+}
+
+}  // namespace
+
+std::vector<Check> run_checks(Control& control, const Machine& machine) {
+  std::vector<Check> checks{{"driver", Verdict::kOk, machine.nvml().driver_version()}};
+  for (const model::GpuReport& report : control.gpus()) {
+    checks.push_back(check_gpu(report));
+    if (report.gpu.obstacle.empty()) checks.push_back(check_fences(report.gpu));
+  }
+  const std::string obstacle = control.try_mps();
+  checks.push_back(obstacle.empty() ? Check{"MPS", Verdict::kOk, "a client attached to Tranche's own MPS daemon"}
+                                    : Check{"MPS", Verdict::kWarning, obstacle + ", so partitions will take turns"});
+  return checks;
+}
+
+}  // namespace tranche::control

@@ -1,0 +1,196 @@
+#include "control/control.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "control/tenure.h"
+#include "host/members.h"
+#include "launch/launch_spec.h"
+
+namespace tranche::control {
+
+using model::Isolation;
+using model::Severity;
+
+Control::Control(Machine& machine, model::Config config)
+    : machine_(machine),
+      config_(std::move(config)),
+      store_(machine.state().database()),
+      mps_(machine),
+      reconciler_(machine, mps_, store_, config_.stop_grace) {
+  const std::vector<model::Partition> recorded = store_.partitions();
+  begin_tenure(machine.state(), machine.driver());
+  reconciler_.call([&] {
+    for (const model::Partition& partition : recorded) reconciler_.adopt(partition);
+    // A directory with no record was never acknowledged, so nothing runs in it.
+    for (const std::string& uid : list_directory(machine.state().partitions())) {
+      if (reconciler_.roster().with_uid(uid) == nullptr) remove_tree(machine.state().partition(uid));
+    }
+  });
+}
+
+std::vector<model::Partition> Control::partitions() {
+  return reconciler_.call([&] {
+    reconciler_.tend_all();
+    std::vector<model::Partition> partitions;
+    for (const LivePartition& live : reconciler_.roster().all())
+      partitions.push_back(reconciler_.roster().report(live));
+    return partitions;
+  });
+}
+
+model::Partition Control::partition(const std::string& name) {
+  return reconciler_.call([&] {
+    LivePartition& live = find(name);
+    reconciler_.tend(live);
+    return reconciler_.roster().report(live);
+  });
+}
+
+std::vector<model::Tenant> Control::tenants() {
+  return reconciler_.call([&] {
+    std::vector<model::Tenant> tenants = config_.tenants;
+    for (model::Tenant& tenant : tenants) tenant.usage = reconciler_.roster().usage(tenant.name);
+    return tenants;
+  });
+}
+
+std::vector<model::Event> Control::events(const std::optional<std::string>& partition, std::int64_t after_id) {
+  return store_.events(partition, after_id);
+}
+
+std::vector<model::GpuReport> Control::gpus() {
+  const auto survey = machine_.survey();
+  const std::vector<policy::Card> cards = reconciler_.call([&] {
+    reconciler_.tend_all();
+    return reconciler_.roster().attribute(survey).cards;
+  });
+  std::vector<model::GpuReport> reports;
+  reports.reserve(cards.size());
+  for (const policy::Card& card : cards) {
+    reports.push_back({.gpu = card.gpu,
+                       .used_bytes = survey[card.gpu.index].used_bytes,
+                       .reserved_bytes = card.reserved_bytes(),
+                       .outside_bytes = card.outside_bytes(),
+                       .unreserved_bytes = card.unreserved_bytes(),
+                       .compute_requested = card.compute_requested(),
+                       .partitions = static_cast<unsigned>(card.residents.size()),
+                       .simulated = machine_.driver().simulate.has_value()});
+  }
+  return reports;
+}
+
+model::Partition Control::create(model::Partition partition, pid_t creator) {
+  validate(partition.spec);
+  std::string mps_obstacle;
+  if (partition.spec.isolation != Isolation::kTimeslice) {
+    // MPS is not started for a request that would be refused anyway.
+    if (!mps_.running()) reconciler_.call([&, survey = machine_.survey()] { admit(partition, survey, ""); });
+    mps_obstacle = mps_.ensure();
+  }
+
+  const auto survey = machine_.survey();
+  const auto process = find_process(creator);
+  partition.uid = new_uid();
+  Reconciler::Creation creation = reconciler_.call([&] {
+    partition.status = admit(partition, survey, mps_obstacle);
+    partition.status.created = timestamp();
+    partition.status.simulated = machine_.driver().simulate.has_value();
+    return reconciler_.create(partition, process ? std::optional(process->id) : std::nullopt);
+  });
+  try {
+    creation.fenced.get();
+    creation.committed.get();
+  } catch (const Error&) {
+    remove(partition.name, partition.uid);
+    throw;
+  }
+  return this->partition(partition.name);
+}
+
+model::LaunchSpec Control::launch_spec(const std::string& name) {
+  const model::Partition found = partition(name);
+  if (found.status.state == model::State::kStopping) {
+    fail(Code::kRefused, "{} takes no more processes, because it is stopping ({})", name, found.status.reason);
+  }
+  const launch::Site site{machine_.state().partition(found.uid),
+                          found.status.isolation == Isolation::kMps ? mps_.pipes() : machine_.pipes_without_mps()};
+  return launch::make_launch_spec(found, site, machine_.gpus(), machine_.state(), machine_.driver());
+}
+
+void Control::signal(const std::string& name, const model::SignalRequest& request) {
+  const auto [directory, stopper] = reconciler_.call([&] {
+    const LivePartition& live = find(name);
+    return std::pair(live.directory, reconciler_.stopper(live));
+  });
+  if (std::ranges::count(host::find_members(*directory, machine_.state().root()), request.process) == 0) {
+    fail(Code::kNotFound, "{} has no process {} that started at that time", name, request.process.pid);
+  }
+  stopper.signal({request.process}, request.signal);
+}
+
+void Control::remove(const std::string& name, const std::optional<std::string>& uid) {
+  const auto removed = reconciler_.call([&] {
+    LivePartition& live = find(name);
+    if (!uid) {
+      reconciler_.stop(live, Severity::kWarning, "Deleted", "stopping the partition: it was deleted");
+    } else if (*uid == live.partition.uid) {
+      live.released = true;
+      reconciler_.stop(live, Severity::kNormal, "Ended", "its command has ended");
+    } else {
+      fail(Code::kNotFound, "the partition {} with that uid is gone, and another has its name", name);
+    }
+    return live.removed;
+  });
+  await(removed, name);
+}
+
+void Control::shut_down() {
+  const auto removals = reconciler_.call([&] {
+    shutting_down_ = true;
+    std::map<std::string, std::shared_future<void>> pending;
+    for (LivePartition& live : reconciler_.roster().all()) {
+      reconciler_.stop(live, Severity::kWarning, "Shutdown", "stopping the partition: the daemon is shutting down");
+      pending.emplace(live.partition.name, live.removed);
+    }
+    return pending;
+  });
+  for (const auto& [name, removed] : removals) await(removed, name);
+  mps_.stop();
+  store_.flush();
+  end_tenure(machine_.state());
+}
+
+LivePartition& Control::find(const std::string& name) {
+  LivePartition* live = reconciler_.roster().named(name);
+  if (live == nullptr) fail(Code::kNotFound, "there is no partition {}; see `tranche get partitions`", quote(name));
+  return *live;
+}
+
+model::PartitionStatus Control::admit(const model::Partition& partition, const std::vector<host::CardCensus>& survey,
+                                      const std::string& mps_obstacle) {
+  if (shutting_down_) fail(Code::kUnavailable, "the daemon is shutting down; try again when it has");
+  const auto tenant = std::ranges::find(config_.tenants, partition.tenant, &model::Tenant::name);
+  if (tenant == config_.tenants.end()) {
+    fail(Code::kRefused,
+         "there is no tenant \"{}\"; see `tranche get tenants`, or add it to the daemon's configuration",
+         partition.tenant);
+  }
+  Roster& roster = reconciler_.roster();
+  if (roster.named(partition.name) != nullptr) {
+    fail(Code::kRefused,
+         "there already is a partition \"{0}\"; choose another name, or join it with `tranche exec {0}`",
+         partition.name);
+  }
+  reconciler_.tend_all();
+  return policy::admit(
+      partition,
+      {roster.attribute(survey).cards, {tenant->name, tenant->quota, roster.usage(tenant->name)}, mps_obstacle});
+}
+
+void Control::await(const std::shared_future<void>& removed, const std::string& name) const {
+  if (removed.wait_for(config_.stop_grace + 60s) == std::future_status::ready) return;
+  fail(Code::kUnavailable, "a process of {} has outlasted SIGKILL by a minute; check the driver with dmesg", name);
+}
+
+}  // namespace tranche::control

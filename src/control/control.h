@@ -1,0 +1,59 @@
+// What can be asked of the daemon. Every method is for any thread, and may block it.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "control/reconciler.h"
+#include "model/host.h"
+#include "model/launch_spec.h"
+#include "policy/admission.h"
+
+namespace tranche::control {
+
+class Control {
+ public:
+  // Takes over whatever an earlier daemon left running.
+  Control(Machine& machine, model::Config config);
+
+  std::vector<model::Partition> partitions();
+  model::Partition partition(const std::string& name);
+  std::vector<model::Tenant> tenants();
+  std::vector<model::Event> events(const std::optional<std::string>& partition, std::int64_t after_id);
+
+  // Without their activity, which takes time to measure.
+  std::vector<model::GpuReport> gpus();
+
+  // The partition lasts while its owner's seat is held; `creator` is the process that is to take it.
+  model::Partition create(model::Partition partition, pid_t creator);
+  model::LaunchSpec launch_spec(const std::string& name);
+  void signal(const std::string& name, const model::SignalRequest& request);
+
+  // Returns when it and its processes are gone. Only its owner need give the `uid`.
+  void remove(const std::string& name, const std::optional<std::string>& uid);
+
+  // Why MPS does not work, or nothing. It finds out by starting it.
+  std::string try_mps() { return mps_.ensure(); }
+
+  // Ends every partition and MPS. The daemon must exit next.
+  void shut_down();
+
+ private:
+  // On the reconciler's thread.
+  LivePartition& find(const std::string& name);
+  model::PartitionStatus admit(const model::Partition& partition, const std::vector<host::CardCensus>& survey,
+                               const std::string& mps_obstacle);
+
+  void await(const std::shared_future<void>& removed, const std::string& name) const;
+
+  Machine& machine_;
+  const model::Config config_;
+  store::Store store_;
+  MpsService mps_;
+  Reconciler reconciler_;
+  bool shutting_down_ = false;  // the reconciler's
+};
+
+}  // namespace tranche::control

@@ -1,0 +1,207 @@
+#include "control/reconciler.h"
+
+#include <algorithm>
+#include <csignal>
+#include <random>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "host/members.h"
+
+namespace tranche::control {
+namespace {
+
+using model::Severity;
+using model::State;
+
+constexpr Duration kRound = 200ms;
+constexpr Duration kTimeToSit = 30s;      // from creation until the owner holds its seat
+constexpr Duration kTimeToLetGo = 1s;     // for the owner to read why its partition ended
+constexpr Duration kOffendersGrace = 2s;  // at most, since an offender may go on taking its neighbours' memory
+
+std::string spell_uid(std::uint64_t number) { return text("{:016x}", number); }
+
+void record_event(store::Store& store, model::Event event) {
+  event.time = timestamp();
+  log_line(text("{} {}: {}", event.reason, event.partition.empty() ? "-" : event.partition, event.message));
+  store.record(event);
+}
+
+model::Event event_of(const model::Partition& partition, Severity severity, const std::string& reason,
+                      const std::string& message) {
+  return {0, "", severity, reason, partition.name, partition.uid, partition.tenant, message};
+}
+
+bool under_mps(const LivePartition& live) { return live.partition.status.isolation == model::Isolation::kMps; }
+
+}  // namespace
+
+std::string new_uid() {
+  std::random_device source;
+  return spell_uid(std::uniform_int_distribution<std::uint64_t>()(source));
+}
+
+Reconciler::Reconciler(Machine& machine, MpsService& mps, store::Store& store, Duration stop_grace)
+    : machine_(machine),
+      mps_(mps),
+      store_(store),
+      stop_grace_(stop_grace),
+      roster_(machine.gpus()),
+      doorbell_([this](std::uint64_t key) {
+        call([&] {
+          if (LivePartition* live = roster_.with_uid(spell_uid(key))) tend(*live);
+        });
+      }) {}
+
+void Reconciler::adopt(model::Partition partition) {
+  try {
+    for (model::Placement& placement : partition.status.gpus) {
+      const auto gpu = std::ranges::find(machine_.gpus(), placement.uuid, &model::Gpu::uuid);
+      if (gpu == machine_.gpus().end()) fail(Code::kNotFound, "its GPU {} is gone", placement.uuid);
+      placement.index = gpu->index;
+    }
+    partition.status.state = State::kRunning;
+    LivePartition& live = enrol(partition);
+    if (live.keepers.owned()) record(live, Severity::kNormal, "Adopted", "taken over by a new daemon");
+    tend(live);
+  } catch (const Error& error) {
+    record_event(store_, event_of(partition, Severity::kNormal, "Removed", text("forgotten: {}", error.what())));
+    store_.erase(partition.uid);
+  }
+}
+
+Reconciler::Creation Reconciler::create(const model::Partition& partition, std::optional<ProcessId> creator) {
+  const std::string path = machine_.state().partition(partition.uid);
+  try {
+    host::PartitionDirectory::create(path, partition, machine_.gpus());
+    enrol(partition).creator = creator;
+  } catch (const Error&) {
+    remove_tree(path);
+    throw;
+  }
+  Creation creation{store_.add(partition), arbiter_.settle(roster_.contests())};
+  std::vector<std::string> parts;
+  for (const model::Placement& placement : partition.status.gpus) {
+    parts.push_back(text("{} of GPU {}", approximate(placement.memory_limit_bytes), placement.index));
+  }
+  record(roster_.all().back(), Severity::kNormal, "Admitted",
+         text("{}, under {}", join(parts, " and "), word(partition.status.isolation)));
+  return creation;
+}
+
+LivePartition& Reconciler::enrol(model::Partition partition) {
+  // Made apart, so that a failure leaves the roster as it was.
+  std::list<LivePartition> fresh;
+  const std::string path = machine_.state().partition(partition.uid);
+  LivePartition& live = fresh.emplace_back(std::move(partition), path);
+  doorbell_.watch(live.directory->socket(), parse_integer<std::uint64_t>(live.partition.uid, 16).value_or(0));
+  roster_.all().splice(roster_.all().end(), fresh);
+  if (!std::exchange(round_due_, true)) worker_.post([this] { round(); }, kRound);
+  return live;
+}
+
+void Reconciler::tend(LivePartition& live) {
+  live.attendance = live.directory->take_attendance();
+  model::PartitionStatus& status = live.partition.status;
+  if (live.attendance.damaged) {
+    return stop(live, Severity::kWarning, "LedgerDamaged",
+                "stopping the partition: its ledger or grant was overwritten or cut short, so its limit cannot be "
+                "enforced; find what writes to TRANCHE_PARTITION_DIR");
+  }
+  if (under_mps(live) && live.attendance.mps_was_missed && !std::exchange(live.mps_miss_reported, true)) {
+    record(
+        live, Severity::kWarning, "MpsNotAttached",
+        "a process did not reach MPS; keep CUDA_MPS_PIPE_DIRECTORY in its environment, or use --isolation timeslice");
+  }
+  const bool awaited = status.state == State::kStarting && Clock::now() - live.born < kTimeToSit &&
+                       (!live.creator || alive(*live.creator));
+  if (!live.keepers.owned()) {
+    if (!awaited) stop(live, Severity::kNormal, "Orphaned", "the `run` that owned it has gone");
+  } else if (status.state == State::kStarting) {
+    status.state = State::kRunning;
+  }
+}
+
+void Reconciler::tend_all() {
+  for (LivePartition& live : roster_.all()) tend(live);
+}
+
+void Reconciler::stop(LivePartition& live, Severity severity, const std::string& reason, const std::string& message) {
+  model::PartitionStatus& status = live.partition.status;
+  if (status.state == State::kStopping) return;
+  record(live, severity, reason, message);
+  std::thread([this, stopper = stopper(live), directory = live.directory, uid = live.partition.uid] {
+    stopper.stop([&] { return host::find_members(*directory, machine_.state().root()); }, stop_grace_);
+    worker_.post([this, uid] { remove(uid, Clock::now() + kTimeToLetGo); });
+  }).detach();
+  status.state = State::kStopping;
+  status.reason = message;
+}
+
+host::Stopper Reconciler::stopper(const LivePartition& live) const {
+  if (!under_mps(live)) return {live.directory, nullptr};
+  return {live.directory, [&mps = mps_](const std::vector<pid_t>& clients) { mps.detach(clients); }};
+}
+
+void Reconciler::remove(const std::string& uid, Clock::time_point at_the_latest) {
+  LivePartition& live = *roster_.with_uid(uid);
+  if (!live.released && live.keepers.owned() && Clock::now() < at_the_latest) {
+    return worker_.post([this, uid, at_the_latest] { remove(uid, at_the_latest); }, 5ms);
+  }
+  remove_tree(live.directory->path());
+  store_.erase(uid);
+  std::promise<void> removal = std::move(live.removal);
+  roster_.all().remove_if([&](const LivePartition& other) { return &other == &live; });
+  arbiter_.settle(roster_.contests());
+  removal.set_value();
+}
+
+void Reconciler::round() {
+  round_due_ = !roster_.all().empty();
+  if (!round_due_) return;
+  worker_.post([this] { round(); }, kRound);
+  tend_all();
+  if (std::ranges::any_of(roster_.all(), under_mps) && !mps_.running()) revive_mps();
+  if (std::exchange(surveying_, true)) return;
+  nvml_worker_.post([this] { worker_.post([this, survey = machine_.survey()] { watch(survey); }); });
+}
+
+void Reconciler::watch(const std::vector<host::CardCensus>& survey) {
+  surveying_ = false;
+  Attribution attribution = roster_.attribute(survey);
+  for (LivePartition& live : roster_.all()) {
+    for (const host::Finding& finding :
+         live.watchdog.review(live.partition.status, attribution.presences[&live], Clock::now())) {
+      // A partition that is being stopped has clients that were detached on purpose.
+      if (!finding.culprit && live.partition.status.state == State::kStopping) continue;
+      record(live, Severity::kWarning, finding.reason, finding.message);
+      if (!finding.culprit) continue;
+      std::thread([stopper = stopper(live), id = *finding.culprit, grace = std::min(stop_grace_, kOffendersGrace)] {
+        stopper.stop([id] { return std::vector<ProcessId>(alive(id) ? 1 : 0, id); }, grace);
+      }).detach();
+    }
+  }
+}
+
+void Reconciler::revive_mps() {
+  if (std::exchange(reviving_mps_, true)) return;
+  mps_worker_.post([this] {
+    worker_.post([this, obstacle = mps_.ensure()] {
+      reviving_mps_ = false;
+      if (std::exchange(mps_obstacle_, obstacle) == obstacle && !obstacle.empty()) return;
+      record_event(store_, {.severity = Severity::kWarning,
+                            .reason = obstacle.empty() ? "MpsRestarted" : "MpsDown",
+                            .message = obstacle.empty() ? "the MPS control daemon had ended, and was started again"
+                                                        : "the MPS control daemon has ended, and " + obstacle});
+    });
+  });
+}
+
+void Reconciler::record(const LivePartition& live, Severity severity, const std::string& reason,
+                        const std::string& message) {
+  record_event(store_, event_of(live.partition, severity, reason, message));
+  if (severity != Severity::kWarning) return;
+  for (const host::Seat& seat : live.keepers.seats()) send_signal(seat.keeper, host::kNewsSignal);
+}
+
+}  // namespace tranche::control

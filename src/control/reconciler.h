@@ -1,0 +1,83 @@
+// Keeps the partitions that exist, their processes and their grants in agreement.
+//
+// One thread owns the state, and every method here runs on it. It never waits for the driver, MPS, the database or a
+// process: that is left to other threads, which post their results back. The daemon ends by exiting, so nothing here
+// is ever destroyed.
+#pragma once
+
+#include <future>
+#include <string>
+#include <vector>
+
+#include "base/worker.h"
+#include "control/machine.h"
+#include "control/mps_service.h"
+#include "control/roster.h"
+#include "host/doorbell.h"
+#include "host/stopper.h"
+#include "model/config.h"
+#include "store/store.h"
+
+namespace tranche::control {
+
+class Reconciler {
+ public:
+  Reconciler(Machine& machine, MpsService& mps, store::Store& store, Duration stop_grace);
+
+  // The way in from other threads: runs `task` on the reconciler's, and waits for its result.
+  template <typename Task>
+  auto call(Task task) {
+    return worker_.ask(std::move(task)).get();
+  }
+
+  Roster& roster() { return roster_; }
+
+  // Takes over a partition of an earlier daemon's, or forgets it if nothing is left of it.
+  void adopt(model::Partition partition);
+
+  // Brings an admitted partition into being. It exists for certain once both futures are ready.
+  struct Creation {
+    std::future<void> committed;
+    std::future<void> fenced;
+  };
+  Creation create(const model::Partition& partition, std::optional<ProcessId> creator);
+
+  // Brings its figures and state up to date.
+  void tend(LivePartition& live);
+  void tend_all();
+
+  // Stops its processes, and then removes it. A warning is also shown to whoever runs it.
+  void stop(LivePartition& live, model::Severity severity, const std::string& reason, const std::string& message);
+
+  host::Stopper stopper(const LivePartition& live) const;
+
+ private:
+  LivePartition& enrol(model::Partition partition);
+  void remove(const std::string& uid, Clock::time_point at_the_latest);
+  void round();
+  void watch(const std::vector<host::CardCensus>& survey);
+  void revive_mps();
+  void record(const LivePartition& live, model::Severity severity, const std::string& reason,
+              const std::string& message);
+
+  Machine& machine_;
+  MpsService& mps_;
+  store::Store& store_;
+  Duration stop_grace_;
+  Roster roster_;
+  bool round_due_ = false;
+  bool surveying_ = false;
+  bool reviving_mps_ = false;
+  std::string mps_obstacle_;  // as last reported
+
+  host::Arbiter arbiter_;
+  Worker nvml_worker_{"nvml"};
+  Worker mps_worker_{"mps"};
+  Worker worker_{"reconciler"};
+  host::Doorbell doorbell_;
+};
+
+// Sixteen hexadecimal digits.
+std::string new_uid();
+
+}  // namespace tranche::control

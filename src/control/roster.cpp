@@ -1,0 +1,155 @@
+#include "control/roster.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace tranche::control {
+namespace {
+
+// Finds the partition that a process belongs to.
+class Owners {
+ public:
+  explicit Owners(const std::list<LivePartition>& partitions) : partitions_(partitions) {
+    for (const LivePartition& live : partitions) {
+      for (const host::Attendee& attendee : live.attendance.attendees) by_slot_[attendee.pid] = &live;
+    }
+  }
+
+  const LivePartition* by_slot(pid_t pid) const {
+    const auto found = by_slot_.find(pid);
+    return found != by_slot_.end() ? found->second : nullptr;
+  }
+
+  const LivePartition* by_descent(const host::Lineage& lineage) {
+    // The seats are on disk, and are read only when some process has no slot.
+    if (by_seat_.empty()) {
+      for (const LivePartition& live : partitions_) {
+        for (const host::Seat& seat : live.keepers.seats()) by_seat_[seat.keeper] = by_seat_[seat.command] = &live;
+      }
+    }
+    for (const ProcessId ancestor : lineage.ancestry) {
+      if (const auto found = by_seat_.find(ancestor); found != by_seat_.end()) return found->second;
+    }
+    const auto named = std::ranges::find_if(
+        partitions_, [&](const LivePartition& live) { return live.directory->path() == lineage.directory; });
+    return named != partitions_.end() ? &*named : nullptr;
+  }
+
+ private:
+  const std::list<LivePartition>& partitions_;
+  std::map<pid_t, const LivePartition*> by_slot_;
+  std::map<ProcessId, const LivePartition*> by_seat_;
+};
+
+policy::Resident resident(const LivePartition& live, std::size_t gpu, const std::vector<host::Presence>& presences) {
+  const model::PartitionStatus& status = live.partition.status;
+  std::uint64_t listed_bytes = 0;
+  for (const host::Presence& presence : presences) {
+    if (presence.gpu == status.gpus[gpu].index) listed_bytes += presence.use.bytes;
+  }
+  // The ledger does not say which card a context is on.
+  std::size_t contexts = status.gpus.size() - 1;
+  for (const host::Attendee& attendee : live.attendance.attendees) contexts += attendee.contexts;
+  return {.name = live.partition.name,
+          .limit_bytes = status.gpus[gpu].memory_limit_bytes,
+          // The ledger knows of managed memory, which NVML gives to no process.
+          .held_bytes = std::max(listed_bytes, live.attendance.used_bytes[gpu]),
+          .compute_request = live.partition.spec.requested_compute(),
+          .contexts = static_cast<unsigned>(contexts / status.gpus.size()),
+          .under_mps = status.isolation == model::Isolation::kMps};
+}
+
+}  // namespace
+
+LivePartition::LivePartition(model::Partition admitted, const std::string& path)
+    : partition(std::move(admitted)),
+      directory(std::make_shared<host::PartitionDirectory>(path, partition.status.gpus.size())),
+      keepers(path),
+      attendance{.used_bytes = std::vector<std::uint64_t>(partition.status.gpus.size())} {}
+
+LivePartition* Roster::with_uid(const std::string& uid) {
+  const auto found = std::ranges::find_if(partitions_, [&](const auto& live) { return live.partition.uid == uid; });
+  return found != partitions_.end() ? &*found : nullptr;
+}
+
+LivePartition* Roster::named(const std::string& name) {
+  const auto found = std::ranges::find_if(partitions_, [&](const auto& live) { return live.partition.name == name; });
+  return found != partitions_.end() ? &*found : nullptr;
+}
+
+model::Partition Roster::report(const LivePartition& live) const {
+  model::Partition partition = live.partition;
+  model::PartitionStatus& status = partition.status;
+  status.processes = live.attendance.attendees.size();
+  status.refusals = live.attendance.refusals;
+  status.unfenced_launches = live.attendance.unfenced_launches;
+  for (unsigned gpu = 0; gpu < status.gpus.size(); ++gpu) {
+    model::Placement& placement = status.gpus[gpu];
+    placement.memory_used_bytes = live.attendance.used_bytes[gpu];
+    placement.fence = live.directory->fence(gpu);
+    if (placement.fence != 0) placement.sms = gpus_[placement.index].layout.sms_in(placement.fence);
+    placement.requested_sms = std::min(placement.requested_sms, placement.sms);
+  }
+  return partition;
+}
+
+model::Usage Roster::usage(const std::string& tenant) const {
+  model::Usage usage;
+  for (const LivePartition& live : partitions_) {
+    if (live.partition.tenant != tenant) continue;
+    ++usage.partitions;
+    for (const model::Placement& placement : live.partition.status.gpus) {
+      usage.memory_bytes += placement.memory_limit_bytes;
+      usage.compute += live.partition.spec.requested_compute();
+    }
+  }
+  return usage;
+}
+
+Attribution Roster::attribute(const std::vector<host::CardCensus>& survey) const {
+  Attribution result;
+  Owners owners(partitions_);
+  for (const model::Gpu& gpu : gpus_) {
+    const host::CardCensus& census = survey[gpu.index];
+    policy::Card& card = result.cards.emplace_back(policy::Card{gpu, census.used_bytes.value_or(0)});
+    if (!census.used_bytes && gpu.obstacle.empty()) card.gpu.obstacle = "it does not answer; check it with nvidia-smi";
+    for (const auto& [use, process, lineage] : census.sightings) {
+      if (const LivePartition* attached = owners.by_slot(use.pid)) {
+        result.presences[attached].push_back({process, use, gpu.index, true});
+      } else if (lineage->service) {
+        card.service_bytes += use.bytes;
+      } else if (const LivePartition* owner = owners.by_descent(*lineage)) {
+        result.presences[owner].push_back({process, use, gpu.index, false});
+      } else if (!alive(process.id)) {
+        card.used_bytes = minus(card.used_bytes, use.bytes);
+      } else if (use.bytes > 0) {
+        card.outsiders.push_back({text("process {} {}", use.pid, quote(process.name)), use.bytes});
+      }
+    }
+  }
+  for (const LivePartition& live : partitions_) {
+    const std::vector<model::Placement>& placements = live.partition.status.gpus;
+    for (std::size_t gpu = 0; gpu < placements.size(); ++gpu) {
+      result.cards[placements[gpu].index].residents.push_back(resident(live, gpu, result.presences[&live]));
+    }
+  }
+  return result;
+}
+
+std::vector<host::Contest> Roster::contests() const {
+  std::vector<host::Contest> contests;
+  contests.reserve(gpus_.size());
+  for (const model::Gpu& gpu : gpus_) contests.push_back({gpu.layout});
+  for (const LivePartition& live : partitions_) {
+    const model::PartitionSpec& spec = live.partition.spec;
+    unsigned gpu = 0;
+    for (const model::Placement& placement : live.partition.status.gpus) {
+      contests[placement.index].claims.push_back(
+          {live.directory, gpu++, spec.requested_compute(), spec.fenced_compute()});
+    }
+  }
+  return contests;
+}
+
+}  // namespace tranche::control

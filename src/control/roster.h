@@ -1,0 +1,62 @@
+// The partitions that exist, and what follows from them by arithmetic alone. It belongs to the reconciler's thread.
+#pragma once
+
+#include <future>
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "host/arbiter.h"
+#include "host/census.h"
+#include "host/keepers.h"
+#include "host/partition_directory.h"
+#include "host/watchdog.h"
+#include "policy/card.h"
+
+namespace tranche::control {
+
+struct LivePartition {
+  LivePartition(model::Partition admitted, const std::string& path);
+
+  model::Partition partition;
+  std::shared_ptr<host::PartitionDirectory> directory;
+  host::Keepers keepers;
+  host::Attendance attendance;  // the latest
+  host::Watchdog watchdog;
+
+  std::optional<ProcessId> creator;  // stands in for the owner until that has taken its seat
+  Clock::time_point born = Clock::now();
+  bool mps_miss_reported = false;
+  bool released = false;  // its owner has no more to ask
+  std::promise<void> removal;
+  std::shared_future<void> removed = removal.get_future().share();
+};
+
+// A survey, sorted by whose each process is.
+struct Attribution {
+  std::map<const LivePartition*, std::vector<host::Presence>> presences;
+  std::vector<policy::Card> cards;  // by index
+};
+
+class Roster {
+ public:
+  // `gpus` are all of the host's, by index.
+  explicit Roster(const std::vector<model::Gpu>& gpus) : gpus_(gpus) {}
+
+  std::list<LivePartition>& all() { return partitions_; }  // oldest first
+  LivePartition* with_uid(const std::string& uid);
+  LivePartition* named(const std::string& name);
+
+  // With the latest figures in its status.
+  model::Partition report(const LivePartition& live) const;
+  model::Usage usage(const std::string& tenant) const;
+  Attribution attribute(const std::vector<host::CardCensus>& survey) const;
+  std::vector<host::Contest> contests() const;
+
+ private:
+  const std::vector<model::Gpu>& gpus_;
+  std::list<LivePartition> partitions_;
+};
+
+}  // namespace tranche::control

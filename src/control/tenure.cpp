@@ -1,0 +1,43 @@
+#include "control/tenure.h"
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace tranche::control {
+namespace {
+
+std::string boot_id() { return std::string(trim(read_file("/proc/sys/kernel/random/boot_id").value_or("unknown"))); }
+
+std::string describe(const launch::Driver& driver) {
+  return driver.simulate ? "the simulated GPU " + quote(*driver.simulate) : "real GPUs";
+}
+
+}  // namespace
+
+std::optional<launch::Driver> open_tenure(const StateDirectory& state) {
+  const auto lines = split(read_file(state.tenure()).value_or(""), "\n");
+  if (lines.empty() || lines[0] != boot_id()) return std::nullopt;
+  return lines.size() > 1 ? launch::Driver{lines[1]} : launch::Driver{};
+}
+
+void begin_tenure(const StateDirectory& state, const launch::Driver& driver) {
+  if (const auto in_use = open_tenure(state)) return require_same_driver(state, *in_use, driver);
+  remove_tree(state.partitions());
+  remove_tree(state.mps());
+  replace_file(state.tenure(), text("{}\n{}\n", boot_id(), driver.simulate.value_or("")));
+}
+
+void end_tenure(const StateDirectory& state) {
+  state.remove_stand_in();
+  remove_tree(state.tenure());
+}
+
+void require_same_driver(const StateDirectory& state, const launch::Driver& in_use, const launch::Driver& wanted) {
+  if (in_use.simulate == wanted.simulate) return;
+  fail(Code::kRefused,
+       "the daemon of {} uses {}, but this command asks for {}; make TRANCHE_SIMULATE agree, set another {}, or run "
+       "`tranche shutdown`",
+       quote(state.root()), describe(in_use), describe(wanted), kStateVariable);
+}
+
+}  // namespace tranche::control

@@ -1,0 +1,22 @@
+// A daemon's tenure runs from its first start to a shutdown, through any number of crashes. While the state directory
+// records one, partitions and an MPS daemon may be alive, whether or not a daemon is.
+#pragma once
+
+#include <optional>
+
+#include "base/state_directory.h"
+#include "launch/installation.h"
+
+namespace tranche::control {
+
+// The driver of the tenure that is open, if one has been since the machine started.
+std::optional<launch::Driver> open_tenure(const StateDirectory& state);
+
+// Opens one or continues it. What an ended one left behind is removed, since its PIDs mean nothing any more.
+void begin_tenure(const StateDirectory& state, const launch::Driver& driver);
+void end_tenure(const StateDirectory& state);
+
+// Refuses to mix real and simulated GPUs, or two simulated models.
+void require_same_driver(const StateDirectory& state, const launch::Driver& in_use, const launch::Driver& wanted);
+
+}  // namespace tranche::control

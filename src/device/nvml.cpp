@@ -1,0 +1,184 @@
+#include "device/nvml.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+
+#include "abi/api.h"
+#include "base/error.h"
+
+namespace tranche::device {
+namespace {
+
+using namespace abi;
+
+constexpr const char* kWayOut = "check the NVIDIA driver with nvidia-smi, or try Tranche with --simulate h100";
+
+nvmlDevice_t handle(const abi::Nvml& api, const model::Gpu& gpu) {
+  nvmlDevice_t device = nullptr;
+  return api.nvmlDeviceGetHandleByUUID(gpu.uuid.c_str(), &device) == NVML_SUCCESS ? device : nullptr;
+}
+
+template <typename Call>
+std::vector<nvmlProcessInfo_t> list_processes(const Call& call, nvmlDevice_t device) {
+  std::vector<nvmlProcessInfo_t> processes(64);
+  for (;;) {
+    auto count = static_cast<unsigned>(processes.size());
+    const nvmlReturn_t result = call(device, &count, processes.data());
+    if (result != NVML_ERROR_INSUFFICIENT_SIZE) {
+      processes.resize(result == NVML_SUCCESS ? count : 0);
+      return processes;
+    }
+    processes.resize(std::max<std::size_t>(count, processes.size()) * 2);
+  }
+}
+
+model::Gpu describe(const abi::Nvml& api, unsigned index) {
+  model::Gpu gpu{.index = index};
+  nvmlDevice_t device = nullptr;
+  std::array<char, 96> uuid{};
+  std::array<char, 96> name{};
+  nvmlMemory_v2_t memory{.version = kNvmlMemoryVersion2};
+  nvmlReturn_t result = api.nvmlDeviceGetHandleByIndex_v2(index, &device);
+  if (result == NVML_SUCCESS) result = api.nvmlDeviceGetUUID(device, uuid.data(), uuid.size());
+  if (result == NVML_SUCCESS) result = api.nvmlDeviceGetName(device, name.data(), name.size());
+  if (result == NVML_SUCCESS) result = api.nvmlDeviceGetMemoryInfo_v2(device, &memory);
+  gpu.uuid = uuid.data();
+  gpu.model = name.data();
+  if (result != NVML_SUCCESS) {
+    gpu.obstacle = text("NVML cannot describe it (error {}); check it with nvidia-smi", static_cast<int>(result));
+    return gpu;
+  }
+  gpu.total_bytes = memory.total;
+  gpu.usable_bytes = minus(memory.total, memory.reserved);
+
+  if (unsigned minor = 0; api.nvmlDeviceGetMinorNumber(device, &minor) == NVML_SUCCESS) gpu.minor = minor;
+  if (unsigned mig = 0, pending = 0; api.nvmlDeviceGetMigMode(device, &mig, &pending) == NVML_SUCCESS && mig != 0) {
+    gpu.obstacle = "it is in MIG mode, which this release does not manage; use another card";
+  }
+  if (int mode = 0;
+      api.nvmlDeviceGetComputeMode(device, &mode) == NVML_SUCCESS && mode == NVML_COMPUTEMODE_PROHIBITED) {
+    gpu.obstacle = "its compute mode is Prohibited; change that with nvidia-smi -c";
+  }
+  return gpu;
+}
+
+// GPM's counters at one moment, or nothing on a card without them.
+class Counters {
+ public:
+  Counters(const abi::Nvml& api, nvmlDevice_t device) : api_(api) {
+    nvmlGpmSupport_t support{.version = 1};
+    valid_ = device != nullptr && api.nvmlGpmQueryDeviceSupport(device, &support) == NVML_SUCCESS &&
+             support.isSupportedDevice != 0 && api.nvmlGpmSampleAlloc(&sample_) == NVML_SUCCESS &&
+             api.nvmlGpmSampleGet(device, sample_) == NVML_SUCCESS;
+  }
+  Counters(const Counters&) = delete;
+  Counters& operator=(const Counters&) = delete;
+  ~Counters() {
+    if (sample_ != nullptr) api_.nvmlGpmSampleFree(sample_);
+  }
+
+  model::GpuActivity since(const Counters& earlier) const {
+    if (!valid_ || !earlier.valid_) return {};
+    nvmlGpmMetricsGet_t query{.version = 1, .numMetrics = 2, .sample1 = earlier.sample_, .sample2 = sample_};
+    query.metrics[0].metricId = NVML_GPM_METRIC_SM_UTIL;
+    query.metrics[1].metricId = NVML_GPM_METRIC_DRAM_BW_UTIL;
+    if (api_.nvmlGpmMetricsGet(&query) != NVML_SUCCESS) return {};
+    return {.sm_activity = percentage(query.metrics[0]), .dram_bandwidth = percentage(query.metrics[1])};
+  }
+
+ private:
+  // A busy card can read a little over 100. NaN and NVML's sentinels fail the test.
+  static std::optional<double> percentage(const nvmlGpmMetric_t& metric) {
+    const bool sane = metric.nvmlReturn == NVML_SUCCESS && metric.value >= 0 && metric.value <= 110;
+    return sane ? std::optional(std::min(metric.value, 100.0)) : std::nullopt;
+  }
+
+  const abi::Nvml& api_;
+  nvmlGpmSample_t sample_ = nullptr;
+  bool valid_ = false;
+};
+
+}  // namespace
+
+Nvml::Nvml(const std::optional<std::string>& directory) : api_(std::make_unique<abi::Nvml>()) {
+  const std::string library = directory ? text("{}/{}", *directory, kNvmlLibrary) : kNvmlLibrary;
+  void* loaded = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (loaded == nullptr) fail(Code::kUnavailable, "no NVIDIA driver was found ({}); {}", dlerror(), kWayOut);
+  api_->load(loaded, dlsym);
+  const nvmlReturn_t result = api_->nvmlInit_v2();
+  if (result == NVML_ERROR_DRIVER_NOT_LOADED) fail(Code::kUnavailable, "the NVIDIA driver is not loaded; {}", kWayOut);
+  if (result != NVML_SUCCESS) {
+    fail(Code::kUnavailable, "NVML does not start (error {}); {}", static_cast<int>(result), kWayOut);
+  }
+}
+
+Nvml::~Nvml() { api_->nvmlShutdown(); }
+
+std::string Nvml::driver_version() const {
+  std::array<char, 80> version{};
+  return api_->nvmlSystemGetDriverVersion(version.data(), version.size()) == NVML_SUCCESS ? version.data() : "unknown";
+}
+
+std::vector<model::Gpu> Nvml::gpus() const {
+  unsigned count = 0;
+  if (api_->nvmlDeviceGetCount_v2(&count) != NVML_SUCCESS || count == 0) {
+    fail(Code::kUnavailable, "the NVIDIA driver shows no GPU; {}", kWayOut);
+  }
+  std::vector<model::Gpu> gpus;
+  for (unsigned index = 0; index < count; ++index) gpus.push_back(describe(*api_, index));
+  return gpus;
+}
+
+model::GpuSample Nvml::sample(const model::Gpu& gpu) const {
+  model::GpuSample sample;
+  nvmlDevice_t device = handle(*api_, gpu);
+  if (device == nullptr) return sample;
+
+  // A process may be on several of the lists, each time with the same memory.
+  const auto note = [&](const nvmlProcessInfo_t& info) -> model::GpuProcess& {
+    const auto pid = static_cast<pid_t>(info.pid);
+    const auto known = std::ranges::find(sample.processes, pid, &model::GpuProcess::pid);
+    model::GpuProcess& process = known != sample.processes.end() ? *known : sample.processes.emplace_back();
+    process.pid = pid;
+    if (info.usedGpuMemory != kNvmlValueNotAvailable) {
+      process.bytes = std::max<std::uint64_t>(process.bytes, info.usedGpuMemory);
+    }
+    return process;
+  };
+  for (const auto& info : list_processes(api_->nvmlDeviceGetComputeRunningProcesses_v3, device)) {
+    note(info).has_context = true;
+  }
+  for (const auto& info : list_processes(api_->nvmlDeviceGetMPSComputeRunningProcesses_v3, device)) {
+    model::GpuProcess& process = note(info);
+    process.mps_client = true;
+    process.has_context = process.has_context || process.bytes > 0;
+  }
+  for (const auto& info : list_processes(api_->nvmlDeviceGetGraphicsRunningProcesses_v3, device)) note(info);
+
+  // Read after the lists, so that memory freed in between is not taken for a stranger's.
+  nvmlMemory_v2_t memory{.version = kNvmlMemoryVersion2};
+  if (api_->nvmlDeviceGetMemoryInfo_v2(device, &memory) == NVML_SUCCESS) sample.used_bytes = memory.used;
+  return sample;
+}
+
+std::vector<model::GpuActivity> Nvml::activity(const std::vector<model::Gpu>& gpus, Duration window) const {
+  std::vector<std::unique_ptr<Counters>> before;
+  before.reserve(gpus.size());
+  for (const model::Gpu& gpu : gpus) before.push_back(std::make_unique<Counters>(*api_, handle(*api_, gpu)));
+  std::this_thread::sleep_for(window);
+
+  std::vector<model::GpuActivity> activities;
+  for (std::size_t i = 0; i < gpus.size(); ++i) {
+    nvmlDevice_t device = handle(*api_, gpus[i]);
+    model::GpuActivity& activity = activities.emplace_back(Counters(*api_, device).since(*before[i]));
+    nvmlUtilization_t rates{};
+    if (device != nullptr && api_->nvmlDeviceGetUtilizationRates(device, &rates) == NVML_SUCCESS && rates.gpu <= 100) {
+      activity.busy = rates.gpu;
+    }
+  }
+  return activities;
+}
+
+}  // namespace tranche::device

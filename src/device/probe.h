@@ -1,0 +1,24 @@
+// What only libcuda knows. Loading it costs a process over 100 MiB for good, so the daemon asks a short-lived one.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/spawn.h"
+#include "model/gpu.h"
+
+namespace tranche::device {
+
+struct Probed {
+  std::map<std::string, model::SmLayout> layouts;  // by UUID
+  std::optional<bool> under_mps;                   // whether the probe was a client; older drivers do not say
+};
+
+// In the probe: its findings, as text for probe() to read.
+std::string probe_here();
+
+// In the daemon: runs a program that prints probe_here().
+Probed probe(const Command& command);
+
+}  // namespace tranche::device

@@ -1,0 +1,64 @@
+#include "host/members.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/state_directory.h"
+#include "host/keepers.h"
+#include "wire/directory.h"
+
+namespace tranche::host {
+namespace {
+
+std::vector<Seat> seats_in(const std::string& directory) {
+  try {
+    return Keepers(directory).seats();
+  } catch (const Error& error) {
+    log_line(error.what());
+    return {};
+  }
+}
+
+}  // namespace
+
+bool is_service(pid_t pid, const std::string& state_root) {
+  return pid == getpid() || process_variable(pid, kServiceVariable) == state_root;
+}
+
+std::vector<ProcessId> find_members(const PartitionDirectory& directory, const std::string& state_root) {
+  const std::vector<Seat> seats = seats_in(directory.path());
+  const std::vector<pid_t> attached = directory.attached();
+  // The usual end, which needs no walk of /proc: orphans go to the one keeper, and it has none.
+  if (attached.empty() && seats.size() == 1 && known_childless(seats[0].keeper.pid) && alive(seats[0].keeper))
+    return {};
+
+  const auto seated = [&](ProcessId id, ProcessId Seat::*role) { return std::ranges::count(seats, id, role) > 0; };
+  std::multimap<pid_t, ProcessId> children;
+  std::vector<ProcessId> pending;
+  for (const Process& process : all_processes()) {
+    children.emplace(process.parent, process.id);
+    if (seated(process.id, &Seat::keeper) || seated(process.id, &Seat::command) ||
+        std::ranges::count(attached, process.id.pid) > 0 ||
+        process_variable(process.id.pid, wire::kDirectoryVariable) == directory.path()) {
+      pending.push_back(process.id);
+    }
+  }
+
+  std::set<ProcessId> seen;
+  std::vector<ProcessId> members;
+  while (!pending.empty()) {
+    const ProcessId id = pending.back();
+    pending.pop_back();
+    if (!seen.insert(id).second || is_service(id.pid, state_root)) continue;
+    if (!seated(id, &Seat::keeper)) members.push_back(id);
+    for (auto [child, end] = children.equal_range(id.pid); child != end; ++child) pending.push_back(child->second);
+  }
+  return members;
+}
+
+}  // namespace tranche::host

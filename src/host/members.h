@@ -1,0 +1,19 @@
+// Which processes are a partition's.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/process.h"
+#include "host/partition_directory.h"
+
+namespace tranche::host {
+
+// Whether the process is the daemon of `state_root`, or something that such a daemon started.
+bool is_service(pid_t pid, const std::string& state_root);
+
+// Those that hold a slot, descend from a keeper or a command, or name the directory in their environment, with their
+// descendants. The keepers and Tranche's own services are left out.
+std::vector<ProcessId> find_members(const PartitionDirectory& directory, const std::string& state_root);
+
+}  // namespace tranche::host

@@ -1,0 +1,159 @@
+#include "host/partition_directory.h"
+
+#include <linux/futex.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "base/error.h"
+#include "base/socket.h"
+#include "host/keepers.h"
+#include "wire/grant.h"
+#include "wire/notice.h"
+#include "wire/slot_lock.h"
+
+namespace tranche::host {
+namespace {
+
+using wire::Grant;
+using wire::Ledger;
+
+static_assert(model::kMostGpus == wire::kMaxGpus);
+
+constexpr mode_t kGrantMode = 0444;
+
+std::string in(const std::string& directory, const char* file) { return directory + "/" + file; }
+
+// Blocks are claimed now, because a full disk would otherwise show as SIGBUS in a guest.
+Fd create_page(const std::string& path, mode_t mode, std::size_t size) {
+  Fd file = open_file(path, O_RDWR | O_CREAT | O_EXCL, mode);
+  fchmod(file.get(), mode);
+  errno = posix_fallocate(file.get(), 0, static_cast<off_t>(size));
+  if (errno != 0) fail_errno("create", path);
+  return file;
+}
+
+// Without root, even its owner cannot open a read-only file for writing.
+Fd reopen_grant(const std::string& path) {
+  chmod(path.c_str(), kGrantMode | S_IWUSR);
+  Fd file = open_file(path, O_RDWR | O_NOFOLLOW);
+  fchmod(file.get(), kGrantMode);
+  return file;
+}
+
+}  // namespace
+
+void PartitionDirectory::create(const std::string& path, const model::Partition& partition,
+                                const std::vector<model::Gpu>& gpus) {
+  make_directory(path);
+  Keepers::create(path);
+
+  const SharedPage ledger(create_page(in(path, wire::kLedgerFile), 0600, sizeof(Ledger)), sizeof(Ledger));
+  ledger.with<Ledger>([](Ledger& page) {
+    page.magic = wire::kLedgerMagic;
+    page.version = wire::kVersion;
+  });
+
+  const SharedPage grant(create_page(in(path, wire::kGrantFile), kGrantMode, sizeof(Grant)), sizeof(Grant));
+  grant.with<Grant>([&](Grant& page) {
+    page.magic = wire::kGrantMagic;
+    page.version = wire::kVersion;
+    page.tier = partition.status.isolation == model::Isolation::kMps ? wire::Tier::kMps : wire::Tier::kTimeslice;
+    partition.name.copy(page.name.data(), page.name.size() - 1);
+    for (const model::Placement& placement : partition.status.gpus) {
+      wire::GpuGrant& gpu = page.gpus.at(page.gpu_count++);
+      placement.uuid.copy(gpu.uuid.data(), gpu.uuid.size() - 1);
+      gpu.memory_limit_bytes = placement.memory_limit_bytes;
+      gpu.context_bytes = gpus.at(placement.index).context_bytes();
+      gpu.sm_group_size = gpus.at(placement.index).layout.group_size;
+    }
+  });
+}
+
+PartitionDirectory::PartitionDirectory(const std::string& path, std::size_t gpu_count)
+    : path_(path),
+      gpu_count_(std::min<std::size_t>(gpu_count, wire::kMaxGpus)),
+      grant_(reopen_grant(in(path, wire::kGrantFile)), sizeof(Grant)),
+      ledger_(open_file(in(path, wire::kLedgerFile), O_RDWR | O_NOFOLLOW), sizeof(Ledger)),
+      socket_(bind_socket(in(path, wire::kSocketFile), SOCK_DGRAM | SOCK_NONBLOCK)) {
+  open_gate();  // a daemon may have died during a hold
+}
+
+Attendance PartitionDirectory::take_attendance() {
+  wire::Notice notice;
+  for (unsigned i = 0; i < wire::kMaxProcesses && recv(socket_.get(), &notice, sizeof notice, 0) >= 0; ++i) {
+  }
+
+  Attendance attendance;
+  ledger_.with<Ledger>([&](Ledger& ledger) {
+    attendance.damaged = ledger.magic != wire::kLedgerMagic;
+    for (unsigned i = 0, end = wire::slots_in_use(ledger); i < end; ++i) {
+      wire::Slot& slot = ledger.slots[i];
+      if (slot.taken == 0) continue;
+      attendance.mps_was_missed = attendance.mps_was_missed || slot.mps == wire::MpsLink::kDetached;
+      if (const auto owner = wire::slot_owner(ledger_.descriptor(), i)) {
+        // Storing the same value again would keep dirtying the page, and so the disk.
+        if (slot.host_pid != static_cast<std::uint32_t>(*owner)) slot.host_pid = *owner;
+        attendance.attendees.push_back({*owner, std::min(slot.contexts.load(), 4 * wire::kMaxGpus)});
+      }
+    }
+    wire::reap(ledger, ledger_.descriptor());
+    for (unsigned gpu = 0; gpu < gpu_count_; ++gpu) {
+      attendance.used_bytes.push_back(std::min(wire::used_bytes(ledger, gpu), std::uint64_t{1} << 50U));
+    }
+    attendance.refusals = ledger.refusals;
+    attendance.unfenced_launches = ledger.unfenced_launches;
+  });
+  attendance.damaged = attendance.damaged || !ledger_.intact() || !grant_.intact();
+  return attendance;
+}
+
+std::vector<pid_t> PartitionDirectory::attached() const {
+  // The locks alone are asked, since this is also how the processes of a damaged ledger are found.
+  std::vector<pid_t> pids;
+  struct flock any = wire::slot_range(0, F_WRLCK);
+  any.l_len = wire::kMaxProcesses;
+  if (fcntl(ledger_.descriptor(), F_GETLK, &any) == 0 && any.l_type == F_UNLCK) return pids;
+  for (unsigned i = 0; i < wire::kMaxProcesses; ++i) {
+    if (const auto owner = wire::slot_owner(ledger_.descriptor(), i); owner > 0) pids.push_back(*owner);
+  }
+  return pids;
+}
+
+model::Fence PartitionDirectory::fence(unsigned gpu) const {
+  return grant_.with<Grant>([&](Grant& grant) { return grant.gpus.at(gpu).fence.load(); });
+}
+
+void PartitionDirectory::set_fence(unsigned gpu, model::Fence fence) {
+  grant_.with<Grant>([&](Grant& grant) {
+    grant.gpus.at(gpu).fence = fence;
+    grant.gate |= wire::kGateFenced;
+  });
+}
+
+void PartitionDirectory::open_gate() {
+  grant_.with<Grant>([](Grant& grant) {
+    grant.gate &= ~wire::kGateHeld;
+    syscall(SYS_futex, &grant.gate, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+  });
+}
+
+PartitionDirectory::Hold::Hold(PartitionDirectory& directory, Duration longest) : directory_(directory) {
+  const std::lock_guard lock(directory_.holds_mutex_);
+  ++directory_.holds_;
+  const std::chrono::nanoseconds until = (Clock::now() + longest).time_since_epoch();
+  directory_.grant_.with<Grant>([&](Grant& grant) {
+    grant.hold_until_ns = until.count();
+    grant.gate |= wire::kGateHeld;
+  });
+}
+
+PartitionDirectory::Hold::~Hold() {
+  const std::lock_guard lock(directory_.holds_mutex_);
+  if (--directory_.holds_ == 0) directory_.open_gate();
+}
+
+}  // namespace tranche::host

@@ -1,0 +1,73 @@
+// The daemon's side of one partition's pages and socket.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "host/shared_page.h"
+#include "model/partition.h"
+
+namespace tranche::host {
+
+// A live process with a slot. Only its PID is to be trusted.
+struct Attendee {
+  pid_t pid = 0;
+  unsigned contexts = 0;
+};
+
+// What the ledger says, within sane bounds.
+struct Attendance {
+  bool damaged = false;
+  bool mps_was_missed = false;  // some process, perhaps dead by now, found itself without MPS
+  std::vector<Attendee> attendees;
+  std::vector<std::uint64_t> used_bytes;  // for each of the partition's GPUs
+  std::uint64_t refusals = 0;
+  std::uint64_t unfenced_launches = 0;
+};
+
+class PartitionDirectory {
+ public:
+  // `gpus` are all of the host's, by index.
+  static void create(const std::string& path, const model::Partition& partition, const std::vector<model::Gpu>& gpus);
+
+  // Opens one that this daemon or an earlier one created.
+  PartitionDirectory(const std::string& path, std::size_t gpu_count);
+
+  const std::string& path() const { return path_; }
+  int socket() const { return socket_.get(); }
+
+  // Takes the notices, credits back what dead processes held, and tells the living their PIDs. One thread at a time.
+  Attendance take_attendance();
+
+  // The rest is for any thread.
+  std::vector<pid_t> attached() const;
+  model::Fence fence(unsigned gpu) const;
+  void set_fence(unsigned gpu, model::Fence fence);
+
+  // Holds back the partition's new work while it lives, but for no longer than `longest`.
+  class Hold {
+   public:
+    Hold(PartitionDirectory& directory, Duration longest);
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold();
+
+   private:
+    PartitionDirectory& directory_;
+  };
+
+ private:
+  void open_gate();
+
+  std::string path_;
+  std::size_t gpu_count_;
+  SharedPage grant_;
+  SharedPage ledger_;
+  Fd socket_;
+  std::mutex holds_mutex_;
+  unsigned holds_ = 0;
+};
+
+}  // namespace tranche::host

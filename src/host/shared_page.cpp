@@ -1,0 +1,61 @@
+#include "host/shared_page.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <mutex>
+
+#include "base/error.h"
+
+namespace tranche::host {
+namespace {
+
+thread_local std::atomic<const SharedPage*> page_in_use = nullptr;
+
+}  // namespace
+
+SharedPage::SharedPage(Fd file, std::size_t size)
+    : file_(std::move(file)),
+      size_(size),
+      address_(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0)) {
+  if (address_ == MAP_FAILED) fail_errno("map", "a partition's page");
+  static std::once_flag installed;
+  std::call_once(installed, [] {
+    struct sigaction action {};
+    action.sa_sigaction = on_bus_error;
+    action.sa_flags = SA_SIGINFO;
+    sigaction(SIGBUS, &action, nullptr);
+  });
+}
+
+SharedPage::~SharedPage() { munmap(address_, size_); }
+
+bool SharedPage::intact() const {
+  struct stat status {};
+  return !faulted_ && fstat(file_.get(), &status) == 0 && static_cast<std::size_t>(status.st_size) >= size_;
+}
+
+SharedPage::Guard::Guard(const SharedPage& page) {
+  page_in_use = &page;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+}
+
+SharedPage::Guard::~Guard() {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  page_in_use = nullptr;
+}
+
+void SharedPage::on_bus_error(int signal, siginfo_t* info, void*) {
+  const SharedPage* page = page_in_use;
+  const auto number = [](void* address) { return reinterpret_cast<std::uintptr_t>(address); };
+  if (page != nullptr && number(info->si_addr) - number(page->address_) < page->size_ &&
+      mmap(page->address_, page->size_, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) !=
+          MAP_FAILED) {
+    page->faulted_ = true;
+    return;
+  }
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+}  // namespace tranche::host

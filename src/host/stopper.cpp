@@ -1,0 +1,52 @@
+#include "host/stopper.h"
+
+#include <algorithm>
+#include <csignal>
+#include <optional>
+
+namespace tranche::host {
+namespace {
+
+constexpr Duration kLongestHold = 15s;
+
+bool ends_by_default(int signal) {
+  constexpr int kHarmless[] = {SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
+  return std::ranges::count(kHarmless, signal) == 0;
+}
+
+}  // namespace
+
+void Stopper::signal(const std::vector<ProcessId>& processes, int signal) const {
+  std::vector<pid_t> doomed;
+  if (detach_ && ends_by_default(signal)) {
+    for (const pid_t client : directory_->attached()) {
+      if (std::ranges::count(processes, client, &ProcessId::pid) > 0 && !survives(client, signal)) {
+        doomed.push_back(client);
+      }
+    }
+  }
+  // The hold keeps a client from starting more work, and from meeting errors and exiting before its signal comes.
+  std::optional<PartitionDirectory::Hold> hold;
+  if (!doomed.empty()) {
+    hold.emplace(*directory_, kLongestHold);
+    detach_(doomed);
+  }
+  for (const ProcessId process : processes) send_signal(process, signal);
+}
+
+void Stopper::stop(const Find& find, Duration grace) const {
+  const auto deadline = Clock::now() + grace;
+  // Processes born meanwhile are left until their elders have gone, since a handler may have started them to save.
+  for (bool first = true;; first = false) {
+    const std::vector<ProcessId> processes = find();
+    if (processes.empty()) return;
+    const bool politely = first || Clock::now() < deadline;
+    // A stopped process can neither run its handler nor be detached.
+    for (const ProcessId process : processes) send_signal(process, SIGCONT);
+    signal(processes, politely ? SIGTERM : SIGKILL);
+    wait_until(politely ? std::chrono::ceil<Duration>(deadline - Clock::now()) : 5s,
+               [&] { return std::ranges::none_of(processes, alive); });
+  }
+}
+
+}  // namespace tranche::host

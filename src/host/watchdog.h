@@ -1,0 +1,51 @@
+// Holds what NVML shows of one partition against what it was granted. It only judges; others record and act.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/process.h"
+#include "model/partition.h"
+
+namespace tranche::host {
+
+// The driver can grow local memory and load code at a launch, where no hook sees it coming.
+inline constexpr std::uint64_t kToleranceBytes = 256 * kMiB;
+inline constexpr Duration kTolerated = 1s;
+
+// One of the partition's processes on one GPU.
+struct Presence {
+  Process process;
+  model::GpuProcess use;
+  unsigned gpu = 0;       // the host's index
+  bool attached = false;  // it holds a slot
+};
+
+struct Finding {
+  std::string reason;
+  std::string message;
+  std::optional<ProcessId> culprit;  // to be stopped
+};
+
+class Watchdog {
+ public:
+  // Called once a round. Each finding is made once.
+  std::vector<Finding> review(const model::PartitionStatus& status, const std::vector<Presence>& presences,
+                              Clock::time_point now);
+
+ private:
+  std::optional<Finding> review_sum(const model::Placement& placement, const std::vector<Presence>& presences,
+                                    Clock::time_point now);
+
+  using Charge = std::pair<ProcessId, std::string>;  // a process, and a finding's reason
+  std::set<Charge> suspected_;                       // in the last round
+  std::set<Charge> reported_;
+  std::set<ProcessId> condemned_;
+  std::map<unsigned, Clock::time_point> over_since_;  // by GPU
+};
+
+}  // namespace tranche::host

@@ -1,0 +1,45 @@
+#include "http/message.h"
+
+#include <cctype>
+
+#include "base/error.h"
+
+namespace tranche::http {
+namespace {
+
+std::string unescape(std::string_view value) {
+  std::string result;
+  for (std::size_t i = 0; i < value.size(); ++i) {
+    if (value[i] != '%') {
+      result += value[i];
+      continue;
+    }
+    const auto byte = i + 2 < value.size() ? parse_integer<unsigned char>(value.substr(i + 1, 2), 16) : std::nullopt;
+    if (byte.value_or(0) == 0) fail(Code::kInvalid, "{} has a bad percent escape", quote(value));
+    result += static_cast<char>(*byte);
+    i += 2;
+  }
+  return result;
+}
+
+}  // namespace
+
+Target::Target(std::string_view target) {
+  const std::size_t mark = std::min(target.find('?'), target.size());
+  for (const std::string& segment : split(target.substr(0, mark), "/")) segments.push_back(unescape(segment));
+  for (const std::string& pair : split(target.substr(mark), "?&")) {
+    const std::size_t equals = pair.find('=');
+    query[unescape(pair.substr(0, equals))] = equals == std::string::npos ? "" : unescape(pair.substr(equals + 1));
+  }
+}
+
+std::string escape(std::string_view value) {
+  std::string result;
+  for (const char letter : value) {
+    const auto byte = static_cast<unsigned char>(letter);
+    result += std::isalnum(byte) != 0 || letter == '-' ? std::string(1, letter) : text("%{:02X}", byte);
+  }
+  return result;
+}
+
+}  // namespace tranche::http

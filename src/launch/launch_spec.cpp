@@ -1,0 +1,54 @@
+#include "launch/launch_spec.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "wire/directory.h"
+
+namespace tranche::launch {
+
+model::LaunchSpec make_launch_spec(const model::Partition& partition, const Site& site,
+                                   const std::vector<model::Gpu>& gpus, const StateDirectory& state,
+                                   const Driver& driver) {
+  const bool under_mps = partition.status.isolation == model::Isolation::kMps;
+  model::LaunchSpec spec{.directory = site.directory,
+                         .preload = guest_library(),
+                         .library_path = driver.directory(),
+                         .clear_prefixes = {"CUDA_MPS_", kServiceVariable},
+                         .environment = driver.variables(state),
+                         .devices = {"/dev/nvidiactl", "/dev/nvidia-uvm"}};
+
+  // The guest library maps these numbers to the granted cards. Some engines cannot parse UUIDs here.
+  std::vector<std::string> ordinals;
+  for (const model::Placement& placement : partition.status.gpus) {
+    ordinals.push_back(std::to_string(ordinals.size()));
+    const auto gpu = std::ranges::find(gpus, placement.uuid, &model::Gpu::uuid);
+    if (gpu != gpus.end() && gpu->minor) spec.devices.push_back(text("/dev/nvidia{}", *gpu->minor));
+  }
+  spec.environment["CUDA_VISIBLE_DEVICES"] = join(ordinals, ",");
+  spec.environment[wire::kDirectoryVariable] = site.directory;
+  spec.environment[kStateVariable] = state.root();
+  spec.environment["CUDA_MPS_PIPE_DIRECTORY"] = site.mps_pipes;
+  if (under_mps && partition.spec.priority == model::Priority::kBatch) {
+    spec.environment["CUDA_MPS_CLIENT_PRIORITY"] = "1";
+  }
+
+  spec.mounts = {{spec.preload, spec.preload, true},
+                 {site.directory, wire::kContainerDirectory, false},
+                 {text("{}/{}", site.directory, wire::kGrantFile),
+                  text("{}/{}", wire::kContainerDirectory, wire::kGrantFile), true}};
+  if (under_mps) spec.mounts.push_back({site.mps_pipes, site.mps_pipes, false});
+  return spec;
+}
+
+Environment environment_for(const model::LaunchSpec& spec, Environment inherited, const StateDirectory& state) {
+  for (const std::string& prefix : spec.clear_prefixes) {
+    std::erase_if(inherited, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+  }
+  for (const auto& [name, value] : spec.environment) inherited[name] = value;
+  if (spec.library_path) prepend_library_path(inherited, *spec.library_path, state);
+  append_preload(inherited, spec.preload, state);
+  return inherited;
+}
+
+}  // namespace tranche::launch

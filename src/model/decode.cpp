@@ -1,0 +1,126 @@
+// Reads what a daemon wrote.
+#include <cmath>
+
+#include "model/codec.h"
+
+namespace tranche::model {
+namespace {
+
+std::uint64_t wide(const Field& field) { return field.integer<std::uint64_t>(); }
+unsigned narrow(const Field& field) { return field.integer<unsigned>(); }
+Share percent(const Field& field) { return {static_cast<std::uint32_t>(std::lround(field.real() * 100))}; }
+
+std::string string_or_empty(const Field& parent, std::string_view key) {
+  const auto field = parent.find(key);
+  return field ? field->string() : "";
+}
+
+std::optional<double> reading(const Field& parent, std::string_view key) {
+  const auto field = parent.find(key);
+  return field ? std::optional(field->real()) : std::nullopt;
+}
+
+std::vector<std::string> strings(const Field& field) {
+  std::vector<std::string> result;
+  for (const Field& item : field.items()) result.push_back(item.string());
+  return result;
+}
+
+Placement read_placement(const Field& field) {
+  Placement placement{.uuid = field["uuid"].string(),
+                      .index = narrow(field["index"]),
+                      .memory_request_bytes = wide(field["memoryRequestBytes"]),
+                      .memory_limit_bytes = wide(field["memoryLimitBytes"]),
+                      .memory_used_bytes = wide(field["memoryUsedBytes"]),
+                      .requested_sms = narrow(field["requestedSms"]),
+                      .sms = narrow(field["sms"])};
+  if (const auto fence = field.find("fence")) {
+    for (const Field& unit : fence->items()) placement.fence |= Fence{1} << narrow(unit) % 64;
+  }
+  return placement;
+}
+
+}  // namespace
+
+void read(const Field& field, Partition& partition) {
+  partition = read_manifest(field);
+  partition.uid = field["metadata"]["uid"].string();
+  const Field status = field["status"];
+  partition.status = {.state = status["state"].parse(parse_word<State>),
+                      .reason = status["reason"].string(),
+                      .created = status["created"].string(),
+                      .isolation = status["isolation"].parse(parse_word<Isolation>),
+                      .warnings = strings(status["warnings"]),
+                      .processes = narrow(status["processes"]),
+                      .refusals = wide(status["refusals"]),
+                      .unfenced_launches = wide(status["unfencedLaunches"]),
+                      .simulated = status["simulated"].boolean()};
+  for (const Field& placement : status["gpus"].items()) partition.status.gpus.push_back(read_placement(placement));
+}
+
+void read(const Field& field, Tenant& tenant) {
+  tenant = read_tenant_spec(field["spec"]);
+  tenant.name = field["metadata"]["name"].string();
+  const Field status = field["status"];
+  tenant.usage = {wide(status["memoryReservedBytes"]), percent(status["computeRequestedPercent"]),
+                  narrow(status["partitions"])};
+}
+
+void read(const Field& field, GpuReport& report) {
+  const Field spec = field["spec"];
+  const Field status = field["status"];
+  report.gpu = {.index = narrow(spec["index"]),
+                .uuid = spec["uuid"].string(),
+                .model = spec["model"].string(),
+                .total_bytes = wide(spec["memoryTotalBytes"]),
+                .usable_bytes = wide(spec["memoryUsableBytes"]),
+                .layout = {narrow(spec["sms"]), narrow(spec["smGroupSize"]), narrow(spec["smGroups"]),
+                           narrow(spec["leftoverSms"])},
+                .obstacle = status["reason"].string()};
+  if (const auto used = status.find("memoryUsedBytes")) report.used_bytes = wide(*used);
+  report.reserved_bytes = wide(status["memoryReservedBytes"]);
+  report.outside_bytes = wide(status["memoryOutsideBytes"]);
+  report.unreserved_bytes = wide(status["memoryUnreservedBytes"]);
+  report.compute_requested = percent(status["computeRequestedPercent"]);
+  report.partitions = narrow(status["partitions"]);
+  report.activity = {reading(status, "busyPercent"), reading(status, "smActivityPercent"),
+                     reading(status, "dramBandwidthPercent")};
+  report.simulated = status["simulated"].boolean();
+}
+
+void read(const Field& field, Event& event) {
+  const Field status = field["status"];
+  event = {.id = wide(field["metadata"]["name"]),
+           .time = status["time"].string(),
+           .severity = status["severity"].parse(parse_word<Severity>),
+           .reason = status["reason"].string(),
+           .partition = string_or_empty(status, "partition"),
+           .partition_uid = string_or_empty(status, "partitionUid"),
+           .tenant = string_or_empty(field["metadata"], "tenant"),
+           .message = status["message"].string()};
+}
+
+void read(const Field& field, Host& host) {
+  host = {field["version"].string(), field["pid"].integer<pid_t>()};
+  if (const auto simulate = field.find("simulate")) host.simulate = simulate->string();
+}
+
+void read(const Field& field, Check& check) {
+  check = {field["name"].string(), field["verdict"].parse(parse_word<Verdict>), field["detail"].string()};
+}
+
+void read(const Field& field, LaunchSpec& spec) {
+  spec = {.directory = field["directory"].string(),
+          .preload = field["preload"].string(),
+          .clear_prefixes = strings(field["clearPrefixes"]),
+          .devices = strings(field["devices"])};
+  if (const auto path = field.find("libraryPath")) spec.library_path = path->string();
+  for (const auto& [name, value] : field["environment"].entries()) spec.environment[name] = value.string();
+  for (const Field& mount : field["mounts"].items()) {
+    spec.mounts.push_back({mount["hostPath"].string(), mount["containerPath"].string(), mount["readOnly"].boolean()});
+  }
+}
+
+void read(const Field& field, Problem& problem) { problem.message = field["error"]["message"].string(); }
+
+}  // namespace tranche::model

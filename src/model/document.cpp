@@ -1,0 +1,88 @@
+#include "model/document.h"
+
+#include <algorithm>
+#include <set>
+
+namespace tranche::model {
+
+void Field::allow(const std::vector<std::string_view>& keys) const {
+  for (const auto& [key, field] : entries()) {
+    if (std::ranges::find(keys, key) == keys.end()) {
+      field.reject(text("unknown key; the nearest valid one here is \"{}\"", nearest(key, keys)));
+    }
+  }
+}
+
+std::optional<Field> Field::find(std::string_view key) const {
+  for (const Node& node : children(Node::Kind::kMap)) {
+    if (node.key == key && node.kind != Node::Kind::kNull) return child(node);
+  }
+  return std::nullopt;
+}
+
+Field Field::operator[](std::string_view key) const {
+  auto field = find(key);
+  if (!field) reject(text("\"{}\" is missing", key));
+  return std::move(*field);
+}
+
+std::vector<std::pair<std::string, Field>> Field::entries() const {
+  std::vector<std::pair<std::string, Field>> result;
+  std::set<std::string_view> seen;
+  for (const Node& node : children(Node::Kind::kMap)) {
+    if (!seen.insert(node.key).second) child(node).reject("this key is given twice; keep one");
+    result.emplace_back(node.key, child(node));
+  }
+  return result;
+}
+
+std::vector<Field> Field::items() const {
+  std::vector<Field> result;
+  for (const Node& node : children(Node::Kind::kList)) {
+    result.emplace_back(node, text("{}[{}]", path_, result.size()), *source_);
+  }
+  return result;
+}
+
+const std::string& Field::string() const {
+  if (node_->kind != Node::Kind::kScalar) reject("expected a single value");
+  return node_->scalar;
+}
+
+bool Field::boolean() const {
+  if (string() != "true" && string() != "false") reject(quote(string()) + " is neither true nor false");
+  return string() == "true";
+}
+
+double Field::real() const {
+  double value = 0;
+  const char* end = string().data() + string().size();
+  if (std::from_chars(string().data(), end, value).ptr != end) reject(quote(string()) + " is not a number");
+  return value;
+}
+
+void Field::reject(const std::string& problem) const {
+  fail(Code::kInvalid, "{}{}: {}{}", *source_, node_->line > 0 ? text(":{}", node_->line) : "",
+       path_.empty() ? "" : path_ + ": ", problem);
+}
+
+const std::vector<Node>& Field::children(Node::Kind kind) const {
+  if (node_->kind != kind && node_->kind != Node::Kind::kNull) {
+    reject(kind == Node::Kind::kMap ? "expected keys with values" : "expected a list");
+  }
+  return node_->children;
+}
+
+Field Field::child(const Node& node) const {
+  const std::string quoted = quote(node.key);
+  const std::string& key = quoted.size() == node.key.size() + 2 && !node.key.empty() ? node.key : quoted;
+  return {node, path_.empty() ? key : path_ + "." + key, *source_};
+}
+
+std::uint64_t Field::whole_number(std::uint64_t most) const {
+  const auto value = parse_integer<std::uint64_t>(string());
+  if (!value || *value > most) reject(text("{} is not a whole number from 0 to {}", quote(string()), most));
+  return *value;
+}
+
+}  // namespace tranche::model

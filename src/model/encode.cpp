@@ -1,0 +1,205 @@
+// Writes the model as JSON.
+#include <cmath>
+#include <concepts>
+
+#include "model/codec.h"
+
+namespace tranche::model {
+namespace {
+
+// Finished JSON text. Building text, and not a tree, keeps a long list cheap.
+struct Json {
+  std::string text;
+
+  Json(std::nullopt_t) : text("null") {}
+  Json(bool value) : text(value ? "true" : "false") {}
+  Json(std::integral auto value) : text(std::to_string(value)) {}
+  Json(double value) : text(tranche::text("{}", std::round(value * 100) / 100)) {}
+  Json(const char* value) : text(json_string(value)) {}
+  Json(const std::string& value) : text(json_string(value)) {}
+  template <typename Value>
+  Json(const std::optional<Value>& value) : Json(value ? Json(*value) : Json(std::nullopt)) {}
+  Json(char open, const std::vector<std::string>& parts, char close) : text(open + join(parts, ",") + close) {}
+};
+using Members = std::vector<std::pair<std::string, Json>>;
+
+Json object(const Members& members) {
+  std::vector<std::string> parts;
+  for (const auto& [key, value] : members) parts.push_back(json_string(key) + ":" + value.text);
+  return {'{', parts, '}'};
+}
+
+template <typename Items, typename Convert>
+Json array(const Items& items, Convert convert) {
+  std::vector<std::string> parts;
+  parts.reserve(items.size());
+  for (const auto& item : items) parts.push_back(Json(convert(item)).text);
+  return {'[', parts, ']'};
+}
+
+Json array(const std::vector<std::string>& strings) { return array(strings, std::identity()); }
+Json percent(Share share) { return share.basis_points / 100.0; }
+Json or_null(const std::string& value) { return value.empty() ? Json(std::nullopt) : Json(value); }
+
+Members manifest(const char* kind, const Members& metadata, const Members& spec) {
+  return {{"apiVersion", kApiVersion}, {"kind", kind}, {"metadata", object(metadata)}, {"spec", object(spec)}};
+}
+
+Json with_status(Members members, const Members& status) {
+  members.emplace_back("status", object(status));
+  return object(members);
+}
+
+Members partition_manifest(const Partition& partition) {
+  const PartitionSpec& spec = partition.spec;
+  Members metadata{{"name", partition.name}, {"tenant", partition.tenant}};
+  if (!partition.uid.empty()) metadata.emplace_back("uid", partition.uid);
+  Members compute;
+  if (spec.requested_compute() > Share{}) compute.emplace_back("request", spell(spec.requested_compute()));
+  if (spec.compute_limit) compute.emplace_back("limit", spell(*spec.compute_limit));
+  Members gpus{{"count", spec.gpu_count}};
+  if (spec.gpu_select) gpus.emplace_back("select", *spec.gpu_select);
+  if (spec.visible_gpus) gpus.emplace_back("visible", *spec.visible_gpus);
+  return manifest("Partition", metadata,
+                  {{"memory", object({{"request", spell(spec.memory_request)}, {"limit", spell(spec.memory_limit)}})},
+                   {"compute", object(compute)},
+                   {"priority", word(spec.priority)},
+                   {"trust", word(spec.trust)},
+                   {"isolation", word(spec.isolation)},
+                   {"gpus", object(gpus)}});
+}
+
+Json placement_json(const Placement& placement) {
+  std::vector<unsigned> units;
+  for (unsigned unit = 0; unit < 64; ++unit) {
+    if ((placement.fence >> unit & 1U) != 0) units.push_back(unit);
+  }
+  return object({{"index", placement.index},
+                 {"uuid", placement.uuid},
+                 {"memoryRequestBytes", placement.memory_request_bytes},
+                 {"memoryLimitBytes", placement.memory_limit_bytes},
+                 {"memoryUsedBytes", placement.memory_used_bytes},
+                 {"requestedSms", placement.requested_sms},
+                 {"sms", placement.sms},
+                 {"fence", units.empty() ? Json(std::nullopt) : array(units, std::identity())}});
+}
+
+Json to_json(const Partition& partition) {
+  const PartitionStatus& status = partition.status;
+  return with_status(partition_manifest(partition), {{"state", word(status.state)},
+                                                     {"reason", status.reason},
+                                                     {"created", status.created},
+                                                     {"isolation", word(status.isolation)},
+                                                     {"gpus", array(status.gpus, placement_json)},
+                                                     {"memoryUsedBytes", status.memory_used_bytes()},
+                                                     {"processes", status.processes},
+                                                     {"refusals", status.refusals},
+                                                     {"unfencedLaunches", status.unfenced_launches},
+                                                     {"warnings", array(status.warnings)},
+                                                     {"simulated", status.simulated}});
+}
+
+Json to_json(const Tenant& tenant) {
+  Members quota;
+  if (tenant.quota.memory_bytes) quota.emplace_back("memory", spell(Size(*tenant.quota.memory_bytes)));
+  if (tenant.quota.compute) quota.emplace_back("compute", spell(*tenant.quota.compute));
+  if (tenant.quota.partitions) quota.emplace_back("partitions", *tenant.quota.partitions);
+  return with_status(manifest("Tenant", {{"name", tenant.name}}, {{"quota", object(quota)}}),
+                     {{"memoryReservedBytes", tenant.usage.memory_bytes},
+                      {"computeRequestedPercent", percent(tenant.usage.compute)},
+                      {"partitions", tenant.usage.partitions}});
+}
+
+Json to_json(const GpuReport& report) {
+  const Gpu& gpu = report.gpu;
+  return with_status(manifest("Gpu", {{"name", gpu.uuid}},
+                              {{"index", gpu.index},
+                               {"uuid", gpu.uuid},
+                               {"model", gpu.model},
+                               {"memoryTotalBytes", gpu.total_bytes},
+                               {"memoryUsableBytes", gpu.usable_bytes},
+                               {"sms", gpu.layout.sms},
+                               {"smGroupSize", gpu.layout.group_size},
+                               {"smGroups", gpu.layout.groups},
+                               {"leftoverSms", gpu.layout.leftover}}),
+                     {{"state", gpu.obstacle.empty() ? "Ready" : "Unavailable"},
+                      {"reason", gpu.obstacle},
+                      {"memoryUsedBytes", report.used_bytes},
+                      {"memoryReservedBytes", report.reserved_bytes},
+                      {"memoryOutsideBytes", report.outside_bytes},
+                      {"memoryUnreservedBytes", report.unreserved_bytes},
+                      {"computeRequestedPercent", percent(report.compute_requested)},
+                      {"partitions", report.partitions},
+                      {"busyPercent", report.activity.busy},
+                      {"smActivityPercent", report.activity.sm_activity},
+                      {"dramBandwidthPercent", report.activity.dram_bandwidth},
+                      {"simulated", report.simulated}});
+}
+
+Json to_json(const Event& event) {
+  return with_status(manifest("Event", {{"name", std::to_string(event.id)}, {"tenant", or_null(event.tenant)}}, {}),
+                     {{"time", event.time},
+                      {"severity", word(event.severity)},
+                      {"reason", event.reason},
+                      {"partition", or_null(event.partition)},
+                      {"partitionUid", or_null(event.partition_uid)},
+                      {"message", event.message}});
+}
+
+Json to_json(const Host& host) {
+  return object({{"version", host.version}, {"pid", host.pid}, {"simulate", host.simulate}});
+}
+
+Json to_json(const Check& check) {
+  return object({{"name", check.name}, {"verdict", word(check.verdict)}, {"detail", check.detail}});
+}
+
+Json to_json(const LaunchSpec& spec) {
+  const auto mount_json = [](const Mount& mount) {
+    return object(
+        {{"hostPath", mount.host_path}, {"containerPath", mount.container_path}, {"readOnly", mount.read_only}});
+  };
+  return object({{"directory", spec.directory},
+                 {"preload", spec.preload},
+                 {"libraryPath", spec.library_path},
+                 {"clearPrefixes", array(spec.clear_prefixes)},
+                 {"environment", object(Members(spec.environment.begin(), spec.environment.end()))},
+                 {"mounts", array(spec.mounts, mount_json)},
+                 {"devices", array(spec.devices)}});
+}
+
+Json to_json(const SignalRequest& request) {
+  return object(
+      {{"pid", request.process.pid}, {"startTicks", request.process.start_ticks}, {"signal", request.signal}});
+}
+
+Json to_json(const Problem& problem) { return object({{"error", object({{"message", problem.message}})}}); }
+
+template <typename Item>
+Json to_json(const std::vector<Item>& items) {
+  return object({{"items", array(items, [](const Item& item) { return to_json(item); })}});
+}
+
+}  // namespace
+
+template <typename Value>
+std::string encode(const Value& value) {
+  return to_json(value).text;
+}
+
+template std::string encode(const Partition&);
+template std::string encode(const Tenant&);
+template std::string encode(const GpuReport&);
+template std::string encode(const Host&);
+template std::string encode(const LaunchSpec&);
+template std::string encode(const SignalRequest&);
+template std::string encode(const Problem&);
+template std::string encode(const std::vector<Partition>&);
+template std::string encode(const std::vector<Tenant>&);
+template std::string encode(const std::vector<GpuReport>&);
+template std::string encode(const std::vector<Event>&);
+template std::string encode(const std::vector<Check>&);
+
+std::string encode_manifest(const Partition& partition) { return object(partition_manifest(partition)).text; }
+
+}  // namespace tranche::model

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/units.h"
+
+namespace tranche::model {
+
+// A set of the units of an SmLayout, one bit each. Empty means no fence.
+using Fence = std::uint64_t;
+
+// How a card's SMs split into the units that fences are made of: the groups, and then what is left over.
+struct SmLayout {
+  unsigned sms = 0;
+  unsigned group_size = 0;  // 0 where the card cannot be fenced
+  unsigned groups = 0;
+  unsigned leftover = 0;
+
+  unsigned units() const { return groups + (leftover > 0 ? 1 : 0); }
+  unsigned sms_in_unit(unsigned unit) const { return unit < groups ? group_size : leftover; }
+  unsigned sms_in(Fence fence) const {
+    unsigned sum = 0;
+    for (unsigned unit = 0; unit < units(); ++unit) sum += (fence >> unit & 1U) != 0 ? sms_in_unit(unit) : 0;
+    return sum;
+  }
+};
+
+// What does not change while the daemon runs.
+struct Gpu {
+  unsigned index = 0;  // as in NVML and nvidia-smi
+  std::string uuid;
+  std::string model;
+  std::optional<unsigned> minor;  // of its device file
+  std::uint64_t total_bytes = 0;
+  std::uint64_t usable_bytes = 0;  // the total, less what the driver keeps
+  SmLayout layout;
+  std::string obstacle;  // why it takes no partitions, if so
+
+  // What a CUDA context is expected to take. An H100's 132 SMs measure 518 MiB.
+  std::uint64_t context_bytes() const { return 4 * kMiB * layout.sms; }
+};
+
+struct GpuProcess {
+  pid_t pid = 0;
+  std::uint64_t bytes = 0;
+  bool has_context = false;  // a CUDA context, as opposed to graphics or a bare connection to MPS
+  bool mps_client = false;
+};
+
+// A card at one moment.
+struct GpuSample {
+  std::optional<std::uint64_t> used_bytes;  // nothing if the card did not answer
+  std::vector<GpuProcess> processes;
+};
+
+// Percentages. An unknown reading stays unknown.
+struct GpuActivity {
+  std::optional<double> busy;
+  std::optional<double> sm_activity;
+  std::optional<double> dram_bandwidth;
+};
+
+struct GpuReport {
+  Gpu gpu;
+  std::optional<std::uint64_t> used_bytes;
+  std::uint64_t reserved_bytes = 0;    // by partitions
+  std::uint64_t outside_bytes = 0;     // held by programs in none of them
+  std::uint64_t unreserved_bytes = 0;  // the most that another partition could have
+  Share compute_requested;
+  unsigned partitions = 0;
+  GpuActivity activity;
+  bool simulated = false;
+};
+
+// Whether `selector` is the card's index, the start of its UUID, or a part of its model's name.
+bool selects(std::string_view selector, const Gpu& gpu);
+
+}  // namespace tranche::model

@@ -1,0 +1,96 @@
+// Reads what people write.
+#include "model/codec.h"
+
+namespace tranche::model {
+namespace {
+
+void expect(const Field& manifest, std::string_view key, std::string_view value) {
+  const auto field = manifest.find(key);
+  if (field && field->string() != value) field->reject(text("expected {}, not {}", value, quote(field->string())));
+}
+
+void refuse_unsupported(const Field& spec, const std::vector<std::string_view>& keys) {
+  for (const std::string_view key : keys) {
+    if (const auto field = spec.find(key)) field->reject("this release cannot honour it; remove it");
+  }
+}
+
+void read_memory(const Field& memory, PartitionSpec& spec) {
+  if (!memory.is_map()) {
+    spec.memory_request = spec.memory_limit = memory.parse(parse_size);
+    return;
+  }
+  memory.allow({"request", "limit"});
+  const auto limit = memory.find("limit");
+  spec.memory_request = (limit && !memory.find("request") ? *limit : memory["request"]).parse(parse_size);
+  spec.memory_limit = limit ? limit->parse(parse_size) : spec.memory_request;
+}
+
+void read_compute(const Field& compute, PartitionSpec& spec) {
+  if (!compute.is_map()) {
+    spec.compute_request = compute.parse(parse_share);
+    return;
+  }
+  compute.allow({"request", "limit"});
+  if (const auto request = compute.find("request")) spec.compute_request = request->parse(parse_share);
+  if (const auto limit = compute.find("limit")) spec.compute_limit = limit->parse(parse_share);
+}
+
+PartitionSpec read_partition_spec(const Field& field) {
+  refuse_unsupported(field, {"engine", "serving", "suspendAfter"});
+  field.allow({"memory", "compute", "priority", "trust", "isolation", "gpus"});
+  PartitionSpec spec;
+  read_memory(field["memory"], spec);
+  if (const auto compute = field.find("compute")) read_compute(*compute, spec);
+  if (const auto priority = field.find("priority")) spec.priority = priority->parse(parse_word<Priority>);
+  if (const auto trust = field.find("trust")) spec.trust = trust->parse(parse_word<Trust>);
+  if (const auto isolation = field.find("isolation")) spec.isolation = isolation->parse(parse_word<Isolation>);
+  if (const auto gpus = field.find("gpus")) {
+    gpus->allow({"count", "select", "visible"});
+    if (const auto count = gpus->find("count")) spec.gpu_count = count->integer<unsigned>();
+    if (const auto select = gpus->find("select")) spec.gpu_select = select->string();
+    if (const auto visible = gpus->find("visible")) spec.visible_gpus = visible->string();
+  }
+  return spec;
+}
+
+}  // namespace
+
+Partition read_manifest(const Field& field) {
+  field.allow({"apiVersion", "kind", "metadata", "spec", "status"});
+  expect(field, "apiVersion", kApiVersion);
+  expect(field, "kind", "Partition");
+  const Field metadata = field["metadata"];
+  metadata.allow({"name", "tenant", "uid"});
+
+  Partition partition;
+  partition.name = metadata["name"].parse(parse_name);
+  if (const auto tenant = metadata.find("tenant")) partition.tenant = tenant->parse(parse_name);
+  partition.spec = read_partition_spec(field["spec"]);
+  return partition;
+}
+
+Tenant read_tenant_spec(const Field& field) {
+  refuse_unsupported(field, {"weight", "users"});
+  field.allow({"quota"});
+  Tenant tenant;
+  if (const auto quota = field.find("quota")) {
+    quota->allow({"memory", "compute", "partitions"});
+    // An empty value is refused like any other bad one, since taking it for "no limit" would fail open.
+    for (const auto& [key, value] : quota->entries()) {
+      if (key == "memory") tenant.quota.memory_bytes = value.parse(parse_bytes);
+      if (key == "compute") tenant.quota.compute = value.parse(parse_share);
+      if (key == "partitions") tenant.quota.partitions = value.integer<unsigned>();
+    }
+  }
+  return tenant;
+}
+
+void read(const Field& field, SignalRequest& request) {
+  field.allow({"pid", "startTicks", "signal"});
+  request.process = {field["pid"].integer<pid_t>(), field["startTicks"].integer<std::uint64_t>()};
+  request.signal = field["signal"].integer<int>();
+  if (request.signal < 1 || request.signal > 64) field["signal"].reject("signals are numbered from 1 to 64");
+}
+
+}  // namespace tranche::model

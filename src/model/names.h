@@ -1,0 +1,43 @@
+// The model's closed vocabularies, and the rule for the names that people choose.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tranche::model {
+
+enum class Priority { kLatency, kStandard, kBatch };
+enum class Trust { kTrusted, kUntrusted, kRegulated };
+enum class Isolation { kAuto, kTimeslice, kMps, kMig, kMigMps };
+enum class State { kStarting, kRunning, kStopping };
+enum class Severity { kNormal, kWarning };
+enum class Verdict { kOk, kWarning, kFailed };
+
+// In the order of the enumerators.
+inline std::vector<std::string_view> words(Priority) { return {"latency", "standard", "batch"}; }
+inline std::vector<std::string_view> words(Trust) { return {"trusted", "untrusted", "regulated"}; }
+inline std::vector<std::string_view> words(Isolation) { return {"auto", "timeslice", "mps", "mig", "mig-mps"}; }
+inline std::vector<std::string_view> words(State) { return {"Starting", "Running", "Stopping"}; }
+inline std::vector<std::string_view> words(Severity) { return {"Normal", "Warning"}; }
+inline std::vector<std::string_view> words(Verdict) { return {"ok", "warning", "failed"}; }
+
+std::size_t index_of_word(std::string_view spelling, const std::vector<std::string_view>& choices);
+
+template <typename Enum>
+std::string word(Enum value) {
+  return std::string(words(value)[static_cast<std::size_t>(value)]);
+}
+
+template <typename Enum>
+Enum parse_word(std::string_view spelling) {
+  return static_cast<Enum>(index_of_word(spelling, words(Enum{})));
+}
+
+// Names reach paths, URLs, labels and logs, so they are DNS labels, as in Kubernetes.
+std::string parse_name(std::string_view spelling);
+
+// The nearest valid name to any text, short enough to take a suffix.
+std::string name_from(std::string_view anything);
+
+}  // namespace tranche::model

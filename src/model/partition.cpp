@@ -1,0 +1,61 @@
+#include "model/partition.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace tranche::model {
+
+Share PartitionSpec::requested_compute() const {
+  if (compute_request || priority != Priority::kLatency) return compute_request.value_or(Share{});
+  return std::min(Share::percent(50), compute_limit.value_or(kWholeShare));
+}
+
+std::optional<Share> PartitionSpec::fenced_compute() const {
+  return compute_limit == kWholeShare ? std::nullopt : compute_limit;
+}
+
+std::uint64_t PartitionStatus::memory_used_bytes() const {
+  std::uint64_t sum = 0;
+  for (const Placement& placement : gpus) sum += placement.memory_used_bytes;
+  return sum;
+}
+
+std::uint64_t PartitionStatus::memory_limit_bytes() const {
+  std::uint64_t sum = 0;
+  for (const Placement& placement : gpus) sum += placement.memory_limit_bytes;
+  return sum;
+}
+
+void validate(const PartitionSpec& spec) {
+  const auto within_a_card = [](const char* what, std::optional<Share> share) {
+    if (share && *share > kWholeShare) {
+      fail(Code::kInvalid, "{} of {} is more than a card; shares are for each GPU, so ask for more GPUs", what,
+           spell(*share));
+    }
+  };
+  for (const Size& size : {spec.memory_request, spec.memory_limit}) {
+    if (const auto* share = std::get_if<Share>(&size)) within_a_card("memory", *share);
+  }
+  within_a_card("a compute request", spec.compute_request);
+  within_a_card("a compute limit", spec.compute_limit);
+
+  if (spec.compute_limit && spec.requested_compute() > *spec.compute_limit) {
+    fail(Code::kInvalid, "the compute request of {} is above the limit of {}; lower the one or raise the other",
+         spell(spec.requested_compute()), spell(*spec.compute_limit));
+  }
+  if (spec.gpu_count < 1 || spec.gpu_count > kMostGpus) {
+    fail(Code::kInvalid, "a partition cannot have {} GPUs; ask for 1 to {}", spec.gpu_count, kMostGpus);
+  }
+  if (spec.trust != Trust::kTrusted) {
+    fail(Code::kRefused,
+         "{} work needs the hardware isolation of MIG, which this release lacks; its software caps hold programs "
+         "that make mistakes, not programs that attack, so give such work a machine of its own",
+         word(spec.trust));
+  }
+  if (spec.isolation == Isolation::kMig || spec.isolation == Isolation::kMigMps) {
+    fail(Code::kRefused, "this release lacks the {} tier; use auto, mps or timeslice", word(spec.isolation));
+  }
+}
+
+}  // namespace tranche::model

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/units.h"
+#include "model/gpu.h"
+#include "model/names.h"
+#include "model/tenant.h"
+
+namespace tranche::model {
+
+inline constexpr unsigned kMostGpus = 16;
+
+// Sizes and shares are for each GPU.
+struct PartitionSpec {
+  Size memory_request;
+  Size memory_limit;
+  std::optional<Share> compute_request;
+  std::optional<Share> compute_limit;
+  Priority priority = Priority::kStandard;
+  Trust trust = Trust::kTrusted;
+  Isolation isolation = Isolation::kAuto;
+  unsigned gpu_count = 1;
+  std::optional<std::string> gpu_select;
+  std::optional<std::string> visible_gpus;  // the caller's CUDA_VISIBLE_DEVICES
+
+  // The request, with the default of the priority class where there is none.
+  Share requested_compute() const;
+  // The limit, unless it is the whole card.
+  std::optional<Share> fenced_compute() const;
+};
+
+// A partition's part of one GPU.
+struct Placement {
+  std::string uuid;
+  unsigned index = 0;
+  std::uint64_t memory_request_bytes = 0;
+  std::uint64_t memory_limit_bytes = 0;
+  std::uint64_t memory_used_bytes = 0;
+  unsigned requested_sms = 0;
+  unsigned sms = 0;  // that its kernels may run on
+  Fence fence = 0;
+};
+
+struct PartitionStatus {
+  State state = State::kStarting;
+  std::string reason;
+  std::string created;
+  std::vector<Placement> gpus;
+  Isolation isolation = Isolation::kTimeslice;
+  std::vector<std::string> warnings;  // from admission, for whoever asked
+  unsigned processes = 0;
+  std::uint64_t refusals = 0;
+  std::uint64_t unfenced_launches = 0;
+  bool simulated = false;
+
+  std::uint64_t memory_used_bytes() const;
+  std::uint64_t memory_limit_bytes() const;
+};
+
+struct Partition {
+  std::string name;
+  std::string tenant = kDefaultTenant;
+  std::string uid;  // tells it from earlier and later partitions of the same name
+  PartitionSpec spec;
+  PartitionStatus status;
+};
+
+// Refuses a spec that contradicts itself, or that asks for what this release cannot enforce.
+void validate(const PartitionSpec& spec);
+
+}  // namespace tranche::model

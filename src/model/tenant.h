@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/units.h"
+
+namespace tranche::model {
+
+inline constexpr const char* kDefaultTenant = "default";
+
+// Over all GPUs. What is absent is not limited.
+struct Quota {
+  std::optional<std::uint64_t> memory_bytes;
+  std::optional<Share> compute;
+  std::optional<unsigned> partitions;
+};
+
+// What counts against a quota.
+struct Usage {
+  std::uint64_t memory_bytes = 0;
+  Share compute;
+  unsigned partitions = 0;
+};
+
+struct Tenant {
+  std::string name;
+  Quota quota;
+  Usage usage;
+};
+
+}  // namespace tranche::model

@@ -1,0 +1,95 @@
+// Reads and writes YAML text.
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+
+#include "model/document.h"
+
+namespace tranche::model {
+namespace {
+
+// Aliases let a small file stand for a huge or an endless tree.
+constexpr unsigned kMostNodes = 100'000;
+
+class Converter {
+ public:
+  explicit Converter(const std::string& source) : source_(source) {}
+
+  Node convert(const YAML::Node& from, int line, unsigned depth) {
+    if (depth > kDeepestDocument || ++nodes_ > kMostNodes) {
+      fail(Code::kInvalid, "{}:{}: nested more than {} deep, or more than {} values; check its aliases", source_, line,
+           kDeepestDocument, kMostNodes);
+    }
+    Node node{.line = line};
+    if (from.IsScalar()) {
+      node.kind = Node::Kind::kScalar;
+      node.scalar = from.Scalar();
+    } else if (from.IsSequence()) {
+      node.kind = Node::Kind::kList;
+      for (const auto& item : from) node.children.push_back(convert(item, item.Mark().line + 1, depth + 1));
+    } else if (from.IsMap()) {
+      node.kind = Node::Kind::kMap;
+      for (const auto& entry : from) {
+        node.children.push_back(convert(entry.second, entry.first.Mark().line + 1, depth + 1));
+        node.children.back().key = entry.first.Scalar();
+      }
+    }
+    return node;
+  }
+
+ private:
+  const std::string& source_;
+  unsigned nodes_ = 0;
+};
+
+// Whether some YAML reader would take the string for a number, a date, a truth value or null.
+bool needs_quotes(const std::string& value) {
+  constexpr std::string_view kSpecial[] = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"};
+  const std::string folded = lower(value);
+  return folded.empty() || folded[0] < 'a' || folded[0] > 'z' || std::ranges::count(kSpecial, folded) > 0;
+}
+
+void emit(YAML::Emitter& out, const YAML::Node& node) {
+  if (node.IsMap()) {
+    out << (node.size() == 0 ? YAML::Flow : YAML::Block) << YAML::BeginMap;
+    for (const auto& entry : node) emit(out << YAML::Key << entry.first.Scalar() << YAML::Value, entry.second);
+    out << YAML::EndMap;
+  } else if (node.IsSequence()) {
+    out << (node.size() == 0 ? YAML::Flow : YAML::Block) << YAML::BeginSeq;
+    for (const auto& item : node) emit(out, item);
+    out << YAML::EndSeq;
+  } else if (node.IsNull()) {
+    out << YAML::LowerNull << YAML::Null;
+  } else {
+    const bool was_string = node.Tag() == "!";
+    if (was_string && needs_quotes(node.Scalar())) out << YAML::DoubleQuoted;
+    out << node.Scalar();
+  }
+}
+
+}  // namespace
+
+Document Document::from_yaml(const std::string& yaml, const std::string& source) {
+  std::vector<YAML::Node> documents;
+  try {
+    documents = YAML::LoadAll(yaml);
+  } catch (const YAML::Exception& error) {
+    fail(Code::kInvalid, "{}:{}: not valid YAML: {}", source, error.mark.line + 1, quote(error.msg));
+  }
+  Node root;
+  for (const YAML::Node& document : documents) {
+    if (document.IsNull()) continue;
+    const int line = document.Mark().line + 1;
+    if (root.kind != Node::Kind::kNull) fail(Code::kInvalid, "{}:{}: a second document; merge the two", source, line);
+    root = Converter(source).convert(document, line, 0);
+  }
+  return {std::move(root), source};
+}
+
+std::string json_to_yaml(const std::string& json) {
+  YAML::Emitter out;
+  emit(out, YAML::Load(json));
+  return std::string(out.c_str()) + "\n";
+}
+
+}  // namespace tranche::model

@@ -1,0 +1,187 @@
+#include "policy/admission.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "policy/fences.h"
+#include "policy/selection.h"
+
+namespace tranche::policy {
+namespace {
+
+using model::Isolation;
+using model::Partition;
+
+// Below this, what the card holds for nobody is the driver's own rounding, and not worth a word.
+constexpr std::uint64_t kNoticeableBytes = 128 * kMiB;
+
+std::string first_few(std::vector<std::string> names) {
+  constexpr std::size_t kMost = 5;
+  if (const std::size_t count = names.size(); count > kMost) {
+    names.resize(kMost);
+    names.push_back(text("{} more", count - kMost));
+  }
+  return join(names, ", ");
+}
+
+std::string outside_use(const Card& card) {
+  std::vector<std::string> names;
+  for (const Outsider& outsider : card.outsiders) names.push_back(outsider.name);
+  return text("programs outside Tranche hold {}{}", approximate(card.outside_bytes()),
+              names.empty() ? "" : text(" ({})", first_few(names)));
+}
+
+bool others_use(const Card& card) { return !card.outsiders.empty() || card.outside_bytes() >= kNoticeableBytes; }
+
+std::string memory_holders(Card card) {
+  std::ranges::stable_sort(card.residents, std::greater(), &Resident::limit_bytes);
+  std::vector<std::string> names;
+  for (const Resident& resident : card.residents) {
+    names.push_back(text("\"{}\" has {}", resident.name, approximate(resident.limit_bytes)));
+  }
+  std::vector<std::string> holders;
+  if (!names.empty()) holders.push_back(first_few(names));
+  if (others_use(card)) holders.push_back(outside_use(card));
+  holders.push_back(text("{} is kept for the driver", approximate(card.overhead_bytes())));
+  return text("of {} usable, {}", approximate(card.gpu.usable_bytes), join(holders, ", "));
+}
+
+std::string compute_holders(const Card& card) {
+  std::vector<std::string> names;
+  for (const Resident& resident : card.residents) {
+    if (resident.compute_request == Share{}) continue;
+    names.push_back(text("\"{}\" has {}", resident.name, spell(resident.compute_request)));
+  }
+  return first_few(names);
+}
+
+// Why the card cannot take the partition, or nothing.
+std::string objection(const Partition& partition, const Card& card) {
+  const model::PartitionSpec& spec = partition.spec;
+  const unsigned index = card.gpu.index;
+  if (!card.gpu.obstacle.empty()) return text("cannot use GPU {}: {}", index, card.gpu.obstacle);
+  if (spec.fenced_compute() && card.gpu.layout.group_size == 0) {
+    return text(
+        "has a compute limit, but GPU {} cannot be fenced, as it has no green contexts; drop the limit, or install "
+        "a driver for CUDA 12.5 or later",
+        index);
+  }
+  const std::uint64_t needed = bytes_on(card.gpu, spec.memory_limit);
+  if (const std::uint64_t left = card.unreserved_bytes(); needed > left) {
+    return text("needs {}, but GPU {} has {} unreserved, {} short: {}; ask for less{}", approximate(needed), index,
+                approximate(left), approximate(needed - left), memory_holders(card),
+                card.residents.empty() && !others_use(card) ? "" : ", or end one of them");
+  }
+  if (const Share left = kWholeShare - card.compute_requested(); spec.requested_compute() > left) {
+    return text("needs {} of the compute, but GPU {} has {} unreserved, {} short: {}; ask for less, or end one of them",
+                spell(spec.requested_compute()), index, spell(left), spell(spec.requested_compute() - left),
+                compute_holders(card));
+  }
+  if (spec.isolation == Isolation::kMps && card.mps_contexts() >= kMpsContexts) {
+    return text("needs an MPS context, but GPU {} has all {} in use; use the timeslice tier", index, kMpsContexts);
+  }
+  return {};
+}
+
+// Packs: the fullest cards that fit, so that the emptiest stay free for large requests.
+std::vector<const Card*> choose_cards(const Partition& partition, const Snapshot& snapshot) {
+  std::vector<const Card*> candidates = select_cards(partition.spec, snapshot.cards);
+  std::ranges::stable_sort(candidates, {}, &Card::unreserved_bytes);
+
+  std::vector<const Card*> chosen;
+  std::string nearest_miss;
+  for (const Card* card : candidates) {
+    if (std::string why = objection(partition, *card); !why.empty()) {
+      nearest_miss = std::move(why);
+    } else if (chosen.size() < partition.spec.gpu_count) {
+      chosen.push_back(card);
+    }
+  }
+  if (chosen.size() < partition.spec.gpu_count) {
+    const std::string tally = text(" fits on {} of {} GPUs: it", chosen.size(), candidates.size());
+    fail(Code::kRefused, "{}{} {}", partition.name, candidates.size() > 1 ? tally : "", nearest_miss);
+  }
+  std::ranges::sort(chosen, {}, [](const Card* card) { return card->gpu.index; });
+  return chosen;
+}
+
+void check_quota(const Partition& partition, const model::PartitionStatus& status, const model::Tenant& tenant) {
+  const auto refuse = [&](const std::string& needed, const std::string& left, const std::string& quota,
+                          const std::string& shortfall) {
+    fail(Code::kRefused,
+         "{} needs {}, but tenant \"{}\" has {} left of its quota of {}, {} short; ask for less, end one of its "
+         "partitions, or raise the quota",
+         partition.name, needed, tenant.name, left, quota, shortfall);
+  };
+  const model::Quota& quota = tenant.quota;
+  if (quota.partitions && tenant.usage.partitions >= *quota.partitions) {
+    refuse("a partition", "none", std::to_string(*quota.partitions), "1");
+  }
+  if (quota.memory_bytes) {
+    const std::uint64_t needed = status.memory_limit_bytes();
+    if (const std::uint64_t left = minus(*quota.memory_bytes, tenant.usage.memory_bytes); needed > left) {
+      refuse(approximate(needed), approximate(left), approximate(*quota.memory_bytes), approximate(needed - left));
+    }
+  }
+  if (quota.compute) {
+    const Share needed{partition.spec.requested_compute().basis_points * partition.spec.gpu_count};
+    if (const Share left = *quota.compute - tenant.usage.compute; needed > left) {
+      refuse(spell(needed) + " of compute", spell(left), spell(*quota.compute), spell(needed - left));
+    }
+  }
+}
+
+void choose_tier(const Partition& partition, const std::vector<const Card*>& cards, std::string obstacle,
+                 model::PartitionStatus& status) {
+  status.isolation = Isolation::kTimeslice;
+  if (partition.spec.isolation == Isolation::kTimeslice) return;
+  for (const Card* card : cards) {
+    if (card->mps_contexts() < kMpsContexts) continue;
+    obstacle = text("all {} MPS contexts of GPU {} are in use", kMpsContexts, card->gpu.index);
+  }
+  if (obstacle.empty()) {
+    status.isolation = Isolation::kMps;
+  } else if (partition.spec.isolation == Isolation::kMps) {
+    fail(Code::kRefused, "{} asks for MPS, but {}; use the timeslice tier", partition.name, obstacle);
+  } else {
+    status.reason = text("using timeslice, not MPS, because {}", obstacle);
+    status.warnings.push_back(status.reason);
+  }
+}
+
+}  // namespace
+
+model::PartitionStatus admit(const Partition& partition, const Snapshot& snapshot) {
+  const model::PartitionSpec& spec = partition.spec;
+  const std::vector<const Card*> cards = choose_cards(partition, snapshot);
+
+  model::PartitionStatus status;
+  for (const Card* card : cards) {
+    const model::Gpu& gpu = card->gpu;
+    const model::Placement placement{.uuid = gpu.uuid,
+                                     .index = gpu.index,
+                                     .memory_request_bytes = bytes_on(gpu, spec.memory_request),
+                                     .memory_limit_bytes = bytes_on(gpu, spec.memory_limit),
+                                     .requested_sms = round_to_sms(spec.requested_compute(), gpu.layout),
+                                     .sms = gpu.layout.sms};
+    if (placement.memory_request_bytes > placement.memory_limit_bytes) {
+      fail(Code::kInvalid, "the memory request of {} is above the limit of {}; lower the one or raise the other",
+           spell(spec.memory_request), spell(spec.memory_limit));
+    }
+    if (placement.memory_limit_bytes < gpu.context_bytes()) {
+      status.warnings.push_back(text("a CUDA context on GPU {} takes about {}, more than the whole limit of {}",
+                                     gpu.index, approximate(gpu.context_bytes()),
+                                     approximate(placement.memory_limit_bytes)));
+    }
+    if (others_use(*card)) {
+      status.warnings.push_back(
+          text("on GPU {}, {}; guarantees bind only this account's partitions", gpu.index, outside_use(*card)));
+    }
+    status.gpus.push_back(placement);
+  }
+  check_quota(partition, status, snapshot.tenant);
+  choose_tier(partition, cards, snapshot.mps_obstacle, status);
+  return status;
+}
+
+}  // namespace tranche::policy

@@ -1,0 +1,52 @@
+// What is spoken for on one GPU, and what that leaves.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/gpu.h"
+
+namespace tranche::policy {
+
+// Measured on an H100 with driver 580.
+inline constexpr std::uint64_t kMpsServerBytes = 66 * kMiB;
+inline constexpr std::uint64_t kContextOverheadBytes = 6 * kMiB;  // in the card's figure, and in no process's
+inline constexpr unsigned kMpsContexts = 48;
+
+// A partition, as far as it is on this card.
+struct Resident {
+  std::string name;
+  std::uint64_t limit_bytes = 0;
+  std::uint64_t held_bytes = 0;  // now
+  Share compute_request;
+  unsigned contexts = 0;
+  bool under_mps = false;
+};
+
+// A program that is in no partition of this daemon.
+struct Outsider {
+  std::string name;
+  std::uint64_t bytes = 0;
+};
+
+struct Card {
+  model::Gpu gpu;
+  std::uint64_t used_bytes = 0;     // by the card's own count
+  std::uint64_t service_bytes = 0;  // by Tranche's MPS server
+  std::vector<Resident> residents;
+  std::vector<Outsider> outsiders;
+
+  std::uint64_t reserved_bytes() const;
+  // Includes what no visible process accounts for, such as managed memory and other containers' programs.
+  std::uint64_t outside_bytes() const;
+  // For the MPS server, and for each context there is or is bound to be, a newcomer's included.
+  std::uint64_t overhead_bytes() const;
+  std::uint64_t unreserved_bytes() const;
+  Share compute_requested() const;
+  unsigned mps_contexts() const;
+};
+
+// A share is taken of the usable memory less room for overhead, so that shares that add up to 100% fit together.
+std::uint64_t bytes_on(const model::Gpu& gpu, const Size& size);
+
+}  // namespace tranche::policy

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "model/partition.h"
+#include "policy/card.h"
+
+namespace tranche::policy {
+
+// The cards that the spec selects and that its caller can see. Refuses if they are fewer than it needs.
+std::vector<const Card*> select_cards(const model::PartitionSpec& spec, const std::vector<Card>& cards);
+
+}  // namespace tranche::policy

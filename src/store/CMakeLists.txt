@@ -1,0 +1,2 @@
+find_library(SQLITE_LIBRARY NAMES libsqlite3.a sqlite3 REQUIRED)
+tranche_library(store SOURCES database.cpp store.cpp USES tranche_model ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})

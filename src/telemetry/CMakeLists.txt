@@ -1,0 +1,1 @@
+tranche_library(telemetry SOURCES activity.cpp USES tranche_device)
