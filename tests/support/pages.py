@@ -1,0 +1,47 @@
+"""Writes a partition's directory as the daemon does, for tests that must change or damage it.
+
+The offsets are spelt out here, apart from src/wire, so that a change to the released layout fails a test.
+"""
+
+import mmap
+import struct
+import time
+
+from support.tranche import GUEST_LIBRARY
+
+GRANT_BYTES = 2304
+LEDGER_BYTES = 512 + 512 * 1024
+FENCED, HELD = 1, 2
+TIMESLICE, MPS = 1, 2
+
+
+class Pages:
+    def __init__(self, directory, uuids, limit, tier=TIMESLICE):
+        self.directory = directory
+        directory.mkdir()
+        grant = struct.pack("<8sIIQII64s160x", b"TRCGRANT", 1, 0, 0, tier, len(uuids), b"by-hand")
+        for uuid in uuids:
+            grant += struct.pack("<48sQQQI52x", uuid.encode(), limit, 0, 528 << 20, 8)
+        self.grant = self._create("grant", grant.ljust(GRANT_BYTES, b"\0"))
+        self.ledger = self._create("ledger", struct.pack("<8sI", b"TRCLEDGR", 1).ljust(LEDGER_BYTES, b"\0"))
+        self.env = {"TRANCHE_PARTITION_DIR": str(directory), "LD_PRELOAD": str(GUEST_LIBRARY)}
+
+    def _create(self, name, content):
+        (self.directory / name).write_bytes(content)
+        with (self.directory / name).open("r+b") as file:
+            return mmap.mmap(file.fileno(), 0)
+
+    def set_fence(self, mask):
+        memoryview(self.grant).cast("Q")[(256 + 56) // 8] = mask
+        self.grant[12] |= FENCED
+
+    def hold(self, seconds):
+        memoryview(self.grant).cast("Q")[2] = time.monotonic_ns() + int(seconds * 1e9)
+        self.grant[12] |= HELD
+
+    def release(self):
+        self.grant[12] &= ~HELD
+
+    @property
+    def unfenced_launches(self):
+        return struct.unpack_from("<Q", self.ledger, 32)[0]
