@@ -29,6 +29,7 @@ void begin_tenure(const StateDirectory& state, const launch::Driver& driver) {
 
 void end_tenure(const StateDirectory& state) {
   state.remove_stand_in();
+  remove_tree(state.simulation());  // the next tenure may simulate other cards
   remove_tree(state.tenure());
 }
 

@@ -1,0 +1,415 @@
+openapi: 3.1.0
+info:
+  title: Tranche control API
+  version: v1
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+  description: |
+    Served on the Unix socket `api.sock` in the daemon's state directory, one request a connection. The kernel's peer
+    credentials must name the daemon's own account or root; anyone else gets 403.
+
+    A request has 10 s to arrive (408), a header of at most 8 KiB (431), and a body of at most 64 KiB (413) that is
+    nested at most 16 deep (400). Unknown keys and query parameters are refused. Replies may gain keys.
+servers:
+  - url: /api/v1
+paths:
+  /host:
+    get:
+      operationId: getHost
+      summary: The daemon itself
+      responses:
+        "200":
+          description: OK
+          content: {application/json: {schema: {$ref: "#/components/schemas/Host"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /gpus:
+    get:
+      operationId: listGpus
+      summary: The GPUs, with their activity over the next 110 ms
+      parameters:
+        - {name: select, in: query, description: "An index, a UUID or a model", schema: {type: string}}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties: {items: {type: array, items: {$ref: "#/components/schemas/Gpu"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /tenants:
+    get:
+      operationId: listTenants
+      summary: The tenants, with what they use of their quotas
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties: {items: {type: array, items: {$ref: "#/components/schemas/Tenant"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /tenants/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: getTenant
+      summary: One tenant
+      responses:
+        "200":
+          description: OK
+          content: {application/json: {schema: {$ref: "#/components/schemas/Tenant"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /partitions:
+    get:
+      operationId: listPartitions
+      summary: The partitions, oldest first
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties: {items: {type: array, items: {$ref: "#/components/schemas/Partition"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: createPartition
+      summary: Admit a partition
+      description: |
+        The reply follows the commit. The partition then lasts while someone holds an open-file-description lock on
+        the first byte of `keepers` in its directory, as `tranche run` does. Until that lock is first taken, it lasts
+        while the calling process lives, for at most 30 s. A request that does not fit gets 409.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/PartitionManifest"}}}
+      responses:
+        "201":
+          description: Admitted
+          content: {application/json: {schema: {$ref: "#/components/schemas/Partition"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /partitions/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: getPartition
+      summary: One partition
+      responses:
+        "200":
+          description: OK
+          content: {application/json: {schema: {$ref: "#/components/schemas/Partition"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deletePartition
+      summary: Stop a partition's processes in the safe order, and remove it
+      parameters:
+        - name: uid
+          in: query
+          description: Given by the partition's owner, to release this partition and not a later one of the same name
+          schema: {type: string}
+      responses:
+        "204": {description: It and its processes are gone}
+        default: {$ref: "#/components/responses/Problem"}
+  /partitions/{name}/launch:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: getLaunchSpec
+      summary: How to start a process in the partition
+      responses:
+        "200":
+          description: OK
+          content: {application/json: {schema: {$ref: "#/components/schemas/LaunchSpec"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /partitions/{name}/signal:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: signalProcess
+      summary: Signal one of the partition's processes, detaching it from MPS first if the signal will end it
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [pid, startTicks, signal]
+              properties:
+                pid: {$ref: "#/components/schemas/Count"}
+                startTicks: {$ref: "#/components/schemas/Count", description: Field 22 of /proc/PID/stat}
+                signal: {type: integer, minimum: 1, maximum: 64}
+      responses:
+        "204": {description: Sent}
+        default: {$ref: "#/components/responses/Problem"}
+  /events:
+    get:
+      operationId: listEvents
+      summary: The latest 10,000 events, oldest first
+      parameters:
+        - {name: partition, in: query, description: Only those of partitions of this name, schema: {type: string}}
+        - {name: after, in: query, description: Only those with a higher number, schema: {type: integer}}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties: {items: {type: array, items: {$ref: "#/components/schemas/Event"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /checks:
+    post:
+      operationId: runChecks
+      summary: Try the driver, each GPU and MPS, which this starts
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties: {items: {type: array, items: {$ref: "#/components/schemas/Check"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /shutdown:
+    post:
+      operationId: shutDown
+      summary: Stop every partition and MPS, and exit
+      responses:
+        "204": {description: All else has stopped and the daemon exits next}
+        default: {$ref: "#/components/responses/Problem"}
+components:
+  parameters:
+    name: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
+  responses:
+    Problem:
+      description: >
+        400 for a request that is wrong in itself, 403 for another account, 404 for what does not exist, 409 for what
+        cannot be granted here and now, 500 for a failed system call or database, and 503 while shutting down
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error:
+                type: object
+                required: [message]
+                properties:
+                  message: {type: string, description: "One line with the thing, the cause and the way out"}
+  schemas:
+    Name: {type: string, pattern: "^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$"}
+    Count: {type: integer, minimum: 0}
+    Share: {type: string, pattern: "%$", description: Of one card, examples: ["40%"]}
+    Size:
+      type: [string, integer]
+      description: A quantity of bytes, or a share of the card
+      examples: [18Gi, 500M, 1.5 GiB, 18g, "25%"]
+    Reading: {type: [number, "null"], minimum: 0, maximum: 100, description: Null where the card does not say}
+    Host:
+      type: object
+      required: [version, pid, simulate]
+      properties:
+        version: {type: string}
+        pid: {type: integer}
+        simulate: {type: [string, "null"], description: The simulated model}
+    Check:
+      type: object
+      required: [name, verdict, detail]
+      properties:
+        name: {type: string}
+        verdict: {enum: [ok, warning, failed]}
+        detail: {type: string}
+    Gpu:
+      type: object
+      required: [apiVersion, kind, metadata, spec, status]
+      properties:
+        apiVersion: {const: tranche/v1}
+        kind: {const: Gpu}
+        metadata: {type: object, required: [name], properties: {name: {type: string, description: Its UUID}}}
+        spec:
+          type: object
+          required: [index, uuid, model, memoryTotalBytes, memoryUsableBytes, sms, smGroupSize, smGroups, leftoverSms]
+          properties:
+            index: {$ref: "#/components/schemas/Count", description: As in nvidia-smi}
+            uuid: {type: string}
+            model: {type: string}
+            memoryTotalBytes: {$ref: "#/components/schemas/Count"}
+            memoryUsableBytes: {$ref: "#/components/schemas/Count", description: Less what the driver keeps}
+            sms: {$ref: "#/components/schemas/Count"}
+            smGroupSize: {$ref: "#/components/schemas/Count", description: 0 where the card cannot be fenced}
+            smGroups: {$ref: "#/components/schemas/Count"}
+            leftoverSms: {$ref: "#/components/schemas/Count"}
+        status:
+          type: object
+          required: [state, reason, memoryUsedBytes, memoryReservedBytes, memoryOutsideBytes, memoryUnreservedBytes,
+                     computeRequestedPercent, partitions, busyPercent, smActivityPercent, dramBandwidthPercent, simulated]
+          properties:
+            state: {enum: [Ready, Unavailable]}
+            reason: {type: string}
+            memoryUsedBytes: {type: [integer, "null"]}
+            memoryReservedBytes: {$ref: "#/components/schemas/Count", description: The partitions' limits}
+            memoryOutsideBytes: {$ref: "#/components/schemas/Count", description: Held outside any partition's limit}
+            memoryUnreservedBytes: {$ref: "#/components/schemas/Count", description: The most that would be admitted}
+            computeRequestedPercent: {type: number}
+            partitions: {$ref: "#/components/schemas/Count"}
+            busyPercent: {$ref: "#/components/schemas/Reading"}
+            smActivityPercent: {$ref: "#/components/schemas/Reading"}
+            dramBandwidthPercent: {$ref: "#/components/schemas/Reading"}
+            simulated: {type: boolean}
+    Tenant:
+      type: object
+      required: [apiVersion, kind, metadata, spec, status]
+      properties:
+        apiVersion: {const: tranche/v1}
+        kind: {const: Tenant}
+        metadata: {type: object, required: [name], properties: {name: {$ref: "#/components/schemas/Name"}}}
+        spec:
+          type: object
+          required: [quota]
+          properties:
+            quota:
+              type: object
+              properties:
+                memory: {type: string}
+                compute: {$ref: "#/components/schemas/Share"}
+                partitions: {$ref: "#/components/schemas/Count"}
+        status:
+          type: object
+          required: [memoryReservedBytes, computeRequestedPercent, partitions]
+          properties:
+            memoryReservedBytes: {$ref: "#/components/schemas/Count"}
+            computeRequestedPercent: {type: number}
+            partitions: {$ref: "#/components/schemas/Count"}
+    PartitionManifest:
+      type: object
+      additionalProperties: false
+      required: [metadata, spec]
+      properties:
+        apiVersion: {const: tranche/v1}
+        kind: {const: Partition}
+        metadata: {$ref: "#/components/schemas/PartitionMetadata"}
+        spec: {$ref: "#/components/schemas/PartitionSpec"}
+        status: {description: Ignored}
+    PartitionMetadata:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        tenant: {$ref: "#/components/schemas/Name", default: default}
+        uid: {type: string, readOnly: true}
+    PartitionSpec:
+      type: object
+      description: Sizes and shares are for each GPU
+      additionalProperties: false
+      required: [memory]
+      properties:
+        memory:
+          oneOf:
+            - {$ref: "#/components/schemas/Size", description: Sets both}
+            - type: object
+              additionalProperties: false
+              minProperties: 1
+              properties: {request: {$ref: "#/components/schemas/Size"}, limit: {$ref: "#/components/schemas/Size"}}
+        compute:
+          oneOf:
+            - {$ref: "#/components/schemas/Share", description: Sets the request}
+            - type: object
+              additionalProperties: false
+              properties: {request: {$ref: "#/components/schemas/Share"}, limit: {$ref: "#/components/schemas/Share"}}
+        priority: {enum: [latency, standard, batch], default: standard}
+        trust: {enum: [trusted, untrusted, regulated], default: trusted, description: Only trusted is admitted}
+        isolation: {enum: [auto, timeslice, mps, mig, mig-mps], default: auto, description: MIG tiers are refused}
+        gpus:
+          type: object
+          additionalProperties: false
+          properties:
+            count: {type: integer, minimum: 1, maximum: 16, default: 1}
+            select: {type: string, description: "An index, a UUID or a model"}
+            visible: {type: string, description: The caller's CUDA_VISIBLE_DEVICES}
+    Partition:
+      type: object
+      required: [apiVersion, kind, metadata, spec, status]
+      properties:
+        apiVersion: {const: tranche/v1}
+        kind: {const: Partition}
+        metadata: {$ref: "#/components/schemas/PartitionMetadata"}
+        spec: {$ref: "#/components/schemas/PartitionSpec"}
+        status:
+          type: object
+          required: [state, reason, created, isolation, gpus, memoryUsedBytes, processes, refusals, unfencedLaunches,
+                     warnings, simulated]
+          properties:
+            state: {enum: [Starting, Running, Stopping]}
+            reason: {type: string, description: "Why it is stopping, or why it is not under MPS"}
+            created: {type: string, format: date-time}
+            isolation: {enum: [timeslice, mps]}
+            gpus:
+              type: array
+              description: In the order in which the partition numbers them
+              items: {$ref: "#/components/schemas/Placement"}
+            memoryUsedBytes: {$ref: "#/components/schemas/Count", description: Over all of its GPUs}
+            processes: {$ref: "#/components/schemas/Count", description: That have initialised CUDA}
+            refusals: {$ref: "#/components/schemas/Count", description: Requests answered with out-of-memory}
+            unfencedLaunches: {$ref: "#/components/schemas/Count", description: That could not run on the fence}
+            warnings: {type: array, items: {type: string}, description: From admission}
+            simulated: {type: boolean}
+    Placement:
+      type: object
+      required: [index, uuid, memoryRequestBytes, memoryLimitBytes, memoryUsedBytes, requestedSms, sms, fence]
+      properties:
+        index: {$ref: "#/components/schemas/Count", description: On the host}
+        uuid: {type: string}
+        memoryRequestBytes: {$ref: "#/components/schemas/Count"}
+        memoryLimitBytes: {$ref: "#/components/schemas/Count"}
+        memoryUsedBytes: {$ref: "#/components/schemas/Count"}
+        requestedSms: {$ref: "#/components/schemas/Count", description: The compute request after rounding}
+        sms: {$ref: "#/components/schemas/Count", description: That its kernels may run on}
+        fence:
+          type: [array, "null"]
+          description: Its SM groups by number, where the number after the last group is the leftover SMs
+          items: {$ref: "#/components/schemas/Count"}
+    LaunchSpec:
+      type: object
+      required: [directory, preload, libraryPath, clearPrefixes, environment, mounts, devices]
+      properties:
+        directory: {type: string, description: The partition's}
+        preload: {type: string, description: Goes at the end of LD_PRELOAD}
+        libraryPath: {type: [string, "null"], description: Goes at the start of LD_LIBRARY_PATH}
+        clearPrefixes:
+          type: array
+          description: Inherited variables that start with one of these are dropped
+          items: {type: string}
+        environment: {type: object, additionalProperties: {type: string}}
+        mounts:
+          type: array
+          items:
+            type: object
+            required: [hostPath, containerPath, readOnly]
+            properties: {hostPath: {type: string}, containerPath: {type: string}, readOnly: {type: boolean}}
+        devices: {type: array, items: {type: string}}
+    Event:
+      type: object
+      required: [apiVersion, kind, metadata, spec, status]
+      properties:
+        apiVersion: {const: tranche/v1}
+        kind: {const: Event}
+        metadata:
+          type: object
+          required: [name, tenant]
+          properties:
+            name: {type: string, pattern: "^[0-9]+$", description: Its number}
+            tenant: {type: [string, "null"]}
+        spec: {type: object}
+        status:
+          type: object
+          required: [time, severity, reason, partition, partitionUid, message]
+          properties:
+            time: {type: string, format: date-time}
+            severity: {enum: [Normal, Warning]}
+            reason: {type: string}
+            partition: {type: [string, "null"]}
+            partitionUid: {type: [string, "null"]}
+            message: {type: string}

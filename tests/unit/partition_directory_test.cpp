@@ -1,0 +1,76 @@
+#include "host/partition_directory.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "support.h"
+#include "wire/grant.h"
+#include "wire/ledger.h"
+
+namespace tranche::host {
+namespace {
+
+class PartitionDirectoryTest : public testing::Test {
+ protected:
+  static std::string created(const std::string& path) {
+    model::Partition partition = partition_of(kGiB);
+    partition.status.gpus = {{.uuid = "GPU-a", .memory_limit_bytes = kGiB}};
+    PartitionDirectory::create(path, partition, {{.layout = kH100}});
+    return path;
+  }
+
+  std::uint32_t gate() const {
+    std::uint32_t bits = 0;
+    std::memcpy(&bits, read_file(path_ + "/grant")->data() + offsetof(wire::Grant, gate), sizeof bits);
+    return bits;
+  }
+
+  Scratch scratch_;
+  std::string path_ = created(scratch_ / "partition");
+  PartitionDirectory directory_{path_, 1};
+};
+
+TEST_F(PartitionDirectoryTest, GrantIsReadOnlyAndKeepsItsFenceForTheNextDaemon) {
+  directory_.set_fence(0, 0b110);
+  const PartitionDirectory::Hold abandoned(directory_, 1h);
+  EXPECT_EQ(gate(), wire::kGateFenced | wire::kGateHeld);
+
+  EXPECT_EQ(PartitionDirectory(path_, 1).fence(0), 0b110);
+  EXPECT_EQ(gate(), wire::kGateFenced);
+  struct stat status {};
+  ASSERT_EQ(stat((path_ + "/grant").c_str(), &status), 0);
+  EXPECT_EQ(status.st_mode & 0777, 0444);
+}
+
+TEST_F(PartitionDirectoryTest, GateOpensWithTheLastHold) {
+  {
+    const PartitionDirectory::Hold outer(directory_, 1h);
+    { const PartitionDirectory::Hold inner(directory_, 1h); }
+    EXPECT_EQ(gate(), wire::kGateHeld);
+  }
+  EXPECT_EQ(gate(), 0);
+}
+
+TEST_F(PartitionDirectoryTest, TruncatedPagesAreDamageAndNotACrash) {
+  EXPECT_FALSE(directory_.take_attendance().damaged);
+  ASSERT_EQ(truncate((path_ + "/ledger").c_str(), 0), 0);
+  EXPECT_TRUE(directory_.take_attendance().damaged);
+  ASSERT_EQ(chmod((path_ + "/grant").c_str(), 0600), 0);
+  ASSERT_EQ(truncate((path_ + "/grant").c_str(), 0), 0);
+  EXPECT_EQ(directory_.fence(0), 0);
+}
+
+TEST_F(PartitionDirectoryTest, GarbageInSlotsThatNobodyHoldsIsCleared) {
+  const std::string garbage(sizeof(wire::Ledger) - offsetof(wire::Ledger, slots_reached), '\xff');
+  ASSERT_GT(pwrite(open_file(path_ + "/ledger", O_WRONLY).get(), garbage.data(), garbage.size(),
+                   offsetof(wire::Ledger, slots_reached)),
+            0);
+  const Attendance attendance = directory_.take_attendance();
+  EXPECT_THAT(attendance.attendees, IsEmpty());
+  EXPECT_THAT(attendance.used_bytes, ElementsAre(0));
+}
+
+}  // namespace
+}  // namespace tranche::host
