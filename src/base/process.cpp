@@ -64,7 +64,9 @@ std::optional<std::string> process_variable(pid_t pid, const std::string& name) 
 }
 
 bool survives(pid_t pid, int signal) {
-  for (const std::string& line : split(read_file(text("/proc/{}/status", pid)).value_or(""), "\n")) {
+  const std::string status = read_file(text("/proc/{}/status", pid)).value_or("");
+  if (status.find("SigCgt:") == std::string::npos) return true;
+  for (const std::string& line : split(status, "\n")) {
     if (!line.starts_with("SigCgt:") && !line.starts_with("SigIgn:")) continue;
     const auto mask = parse_integer<std::uint64_t>(trim(std::string_view(line).substr(line.find(':') + 1)), 16);
     if ((mask.value_or(0) >> (signal - 1) & 1U) != 0) return true;

@@ -16,7 +16,10 @@ struct ProcessId {
   pid_t pid = 0;
   std::uint64_t start_ticks = 0;
 
-  friend auto operator<=>(const ProcessId&, const ProcessId&) = default;
+  friend bool operator==(ProcessId, ProcessId) = default;
+  friend auto operator<=>(ProcessId a, ProcessId b) {
+    return a.pid != b.pid ? a.pid <=> b.pid : a.start_ticks <=> b.start_ticks;
+  }
 };
 
 struct Process {
@@ -38,7 +41,7 @@ bool known_childless(pid_t pid);
 // A variable as it was when the process started its program.
 std::optional<std::string> process_variable(pid_t pid, const std::string& name);
 
-// Whether the process catches or ignores the signal.
+// Whether the process catches or ignores the signal. Where the kernel does not say, it is taken to.
 bool survives(pid_t pid, int signal);
 
 // Does nothing if the process has ended.

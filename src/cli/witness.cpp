@@ -62,10 +62,10 @@ Witness::~Witness() {
 }
 
 bool Witness::saw(int signal) const {
-  bool seen = false;
+  if (send(line_.get(), &signal, sizeof signal, MSG_NOSIGNAL) < 0) return false;
   kill(pid_, SIGCONT);
-  return send(line_.get(), &signal, sizeof signal, MSG_NOSIGNAL) > 0 && read(line_.get(), &seen, sizeof seen) > 0 &&
-         seen;
+  bool seen = false;
+  return read(line_.get(), &seen, sizeof seen) > 0 && seen;
 }
 
 }  // namespace tranche::cli

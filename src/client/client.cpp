@@ -1,6 +1,5 @@
 #include "client/client.h"
 
-#include "base/socket.h"
 #include "http/client.h"
 #include "http/status.h"
 #include "model/codec.h"
@@ -26,11 +25,13 @@ Value decode(const std::string& body) {
 }  // namespace
 
 std::optional<model::Host> Client::host() const {
+  constexpr Duration kPatience = 30s;
+  const auto deadline = Clock::now() + kPatience;
   try {
-    return decode<model::Host>(call("GET", "/host", {}, 30s));
+    return decode<model::Host>(call("GET", "/host", {}, kPatience));
   } catch (const Error& error) {
-    // One that still listens is there, but stuck.
-    if (error.code() != Code::kUnavailable || connect_socket(socket_path_)) throw;
+    // One that takes the request and never answers is there, but stuck.
+    if (error.code() != Code::kUnavailable || Clock::now() >= deadline) throw;
     return std::nullopt;
   }
 }

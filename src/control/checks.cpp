@@ -37,7 +37,7 @@ std::vector<Check> run_checks(Control& control, const Machine& machine) {
   }
   const std::string obstacle = control.try_mps();
   checks.push_back(obstacle.empty() ? Check{"MPS", Verdict::kOk, "a client attached to Tranche's own MPS daemon"}
-                                    : Check{"MPS", Verdict::kWarning, obstacle + ", so partitions will take turns"});
+                                    : Check{"MPS", Verdict::kWarning, obstacle + "; use the timeslice tier"});
   return checks;
 }
 

@@ -34,8 +34,8 @@ class Control {
   // Returns when it and its processes are gone. Only its owner need give the `uid`.
   void remove(const std::string& name, const std::optional<std::string>& uid);
 
-  // Why MPS does not work, or nothing. It finds out by starting it.
-  std::string try_mps() { return mps_.ensure(); }
+  // Why MPS does not work, or nothing. This starts it.
+  std::string try_mps() { return mps_.check(); }
 
   // Ends every partition and MPS. The daemon must exit next.
   void shut_down();

@@ -36,6 +36,17 @@ std::string MpsService::ensure() {
   }
 }
 
+std::string MpsService::check() {
+  if (!running()) return ensure();
+  try {
+    const std::lock_guard lock(mutex_);
+    try_a_client();
+    return {};
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
 void MpsService::detach(const std::vector<pid_t>& clients) const {
   try {
     control().terminate_clients(clients);
@@ -70,9 +81,13 @@ void MpsService::start() const {
   if (!wait_until(10s, [&] { return !running() || mps.servers(); }) || !running()) {
     fail(Code::kUnavailable, "its control daemon does not start (see {})", shim_.log());
   }
-  // A client that MPS cannot serve runs without it and says nothing, so only a real client proves that it works.
+  try_a_client();
+}
+
+// A client that MPS cannot serve runs without it and says nothing, so only a real one proves that it works.
+void MpsService::try_a_client() const {
   const auto attached = device::probe(machine_.service({own_program(), "probe"}, pipes_)).under_mps;
-  if (attached ? !*attached : mps.servers().value_or(std::vector<pid_t>{}).empty()) {
+  if (attached ? !*attached : control().servers().value_or(std::vector<pid_t>{}).empty()) {
     fail(Code::kUnavailable, "its server does not take clients (see the logs in {})", machine_.state().mps());
   }
 }

@@ -22,6 +22,9 @@ class MpsService {
   // Starts it unless it runs, and returns why MPS does not work, or nothing if it does.
   std::string ensure();
 
+  // The same, but one that runs already is tried with a client too.
+  std::string check();
+
   void detach(const std::vector<pid_t>& clients) const;
 
   // For good.
@@ -30,6 +33,7 @@ class MpsService {
  private:
   device::MpsControl control() const;
   void start() const;
+  void try_a_client() const;
   void quit() const;
   void end_services() const;
 

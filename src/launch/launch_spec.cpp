@@ -30,7 +30,7 @@ model::LaunchSpec make_launch_spec(const model::Partition& partition, const Site
   spec.environment[kStateVariable] = state.root();
   spec.environment["CUDA_MPS_PIPE_DIRECTORY"] = site.mps_pipes;
   if (under_mps && partition.spec.priority == model::Priority::kBatch) {
-    spec.environment["CUDA_MPS_CLIENT_PRIORITY"] = "1";
+    spec.environment.emplace("CUDA_MPS_CLIENT_PRIORITY", "1");
   }
 
   spec.mounts = {{spec.preload, spec.preload, true},

@@ -80,7 +80,9 @@ Field Field::child(const Node& node) const {
 }
 
 std::uint64_t Field::whole_number(std::uint64_t most) const {
-  const auto value = parse_integer<std::uint64_t>(string());
+  std::string_view digits = string();
+  if (digits.ends_with(".0")) digits.remove_suffix(2);  // as some JSON writers spell every number
+  const auto value = parse_integer<std::uint64_t>(digits);
   if (!value || *value > most) reject(text("{} is not a whole number from 0 to {}", quote(string()), most));
   return *value;
 }

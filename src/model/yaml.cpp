@@ -42,6 +42,16 @@ class Converter {
   unsigned nodes_ = 0;
 };
 
+// The usual causes of a syntax error that the parser's own message does not name.
+const char* likely_cause(const std::string& yaml) {
+  const auto has = [&](const char* part) { return yaml.find(part) != std::string::npos; };
+  if (has("```")) return "; remove the ``` lines";
+  if (has("\n\t")) return "; indent with spaces, not tabs";
+  if (has("\xc2\xa0")) return "; replace its non-breaking spaces with plain ones";
+  if (yaml.starts_with("//") || has("\n//")) return "; comments start with #";
+  return "";
+}
+
 // Whether some YAML reader would take the string for a number, a date, a truth value or null.
 bool needs_quotes(const std::string& value) {
   constexpr std::string_view kSpecial[] = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"};
@@ -72,9 +82,13 @@ void emit(YAML::Emitter& out, const YAML::Node& node) {
 Document Document::from_yaml(const std::string& yaml, const std::string& source) {
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(yaml);
+    // YAML takes a lone CR for a line break, and yaml-cpp does not.
+    std::string lines = yaml;
+    if (lines.find('\n') == std::string::npos) std::ranges::replace(lines, '\r', '\n');
+    documents = YAML::LoadAll(lines);
   } catch (const YAML::Exception& error) {
-    fail(Code::kInvalid, "{}:{}: not valid YAML: {}", source, error.mark.line + 1, quote(error.msg));
+    fail(Code::kInvalid, "{}:{}: not valid YAML: {}{}", source, error.mark.line + 1, quote(error.msg),
+         likely_cause(yaml));
   }
   Node root;
   for (const YAML::Node& document : documents) {

@@ -19,7 +19,7 @@ TEST(Config, ReadsTheSameHoweverItWasSaved) {
         "\xef\xbb\xbf---\r\n# none\r\n---\r\nstopGrace: '2s'\r\ntenants:\r\n  search:\r\n    quota:\r\n"
         "      memory: 4 GiB\r\n      compute: 150%\r\n      partitions: 8\r\n",
         R"({"stopGrace": "2000ms", "tenants": {"search": {"quota":
-                              {"memory": 4294967296, "compute": "150%", "partitions": 8}}}})"}) {
+                              {"memory": 4294967296, "compute": "150%", "partitions": 8.0}}}})"}) {
     const Config config = parse_config(yaml, "c.yaml");
     EXPECT_EQ(config.stop_grace, 2s);
     ASSERT_EQ(config.tenants.size(), 2);
@@ -53,6 +53,8 @@ TEST(Config, ErrorsNameTheLineTheKeyAndTheWayOut) {
       {"stopGrace: 1h", "at most 10m"},
       {"stopGrace: 1s\n---\ntenants:", "c.yaml:3: a second document"},
       {"tenants: {a", "not valid YAML"},
+      {"tenants:\n  a:\n\tquota: {}\n  b:\n", "not tabs"},
+      {"stopGrace: 1s\rtenants: 7\r", "c.yaml:2: tenants: expected keys"},
       {"tenants: &a {b: *a}", "check its aliases"}};
   for (const auto& [yaml, message] : cases) EXPECT_THAT(config_error(yaml), HasSubstr(message));
 }
