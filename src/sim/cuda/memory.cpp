@@ -1,0 +1,76 @@
+#include "sim/cuda/memory.h"
+
+#include <sys/mman.h>
+
+#include <cstring>
+
+namespace tranche::sim {
+
+bool Charge::try_resize(size_t bytes) {
+  if (gpu_ != kHost && bytes != bytes_) {
+    Holding& own = machine().own(gpu_);
+    if (bytes > bytes_ && !machine().take(gpu_, bytes - bytes_)) return false;
+    if (bytes < bytes_ && on_card_) own.card_bytes -= bytes_ - bytes;
+    if (in_process_) own.process_bytes += bytes - bytes_;  // wraps round to a subtraction when shrinking
+  }
+  bytes_ = bytes;
+  return true;
+}
+
+void Charge::move_to_share() {
+  if (gpu_ != kHost) machine().own(gpu_).card_bytes -= bytes_;
+  on_card_ = false;
+}
+
+Memory::Memory(int gpu, size_t bytes, Payer payer) : gpu_(gpu), size_(bytes), charge_(gpu) {
+  if (payer == kItself) charge_.resize(bytes);
+}
+
+Memory::Memory(int share_fd)
+    : share_(label_of(share_fd)), gpu_(share_->gpu), size_(share_->bytes), charge_(gpu_), pages_(map(share_fd)) {}
+
+Memory::~Memory() {
+  if (pages_ != nullptr) munmap(pages_, size_);
+  if (share_) machine().shares().held(share_->index);
+}
+
+ShareLabel Memory::label_of(int share_fd) {
+  const auto label = machine().shares().label(share_fd);
+  if (!label) throw Failure{CUDA_ERROR_INVALID_VALUE};
+  return *label;
+}
+
+std::byte* Memory::map(int share_fd) const {
+  const bool shared = share_fd >= 0;
+  const int flags = MAP_NORESERVE | (shared ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS);
+  void* pages = mmap(nullptr, size_, PROT_READ | PROT_WRITE, flags, share_fd, shared ? Shares::kDataOffset : 0);
+  require(pages != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
+  // A mapping holds a share on the card, and a forked child has no business doing that.
+  madvise(pages, size_, MADV_DONTFORK);
+  return static_cast<std::byte*>(pages);
+}
+
+std::span<std::byte> Memory::bytes(size_t offset, size_t count) {
+  if (pages_ == nullptr) pages_ = map(-1);
+  for (size_t page = offset / kPageBytes; !share_ && page * kPageBytes < offset + count; ++page)
+    touched_pages_.insert(page);
+  return {pages_ + offset, count};
+}
+
+const ShareLabel& Memory::share() {
+  if (share_) return *share_;
+  const Fd file = machine().shares().create(gpu_, size_);
+  std::byte* shared = map(file.get());
+  if (pages_ != nullptr) {
+    for (const size_t page : std::exchange(touched_pages_, {})) {
+      const size_t offset = page * kPageBytes;
+      std::memcpy(shared + offset, pages_ + offset, std::min(kPageBytes, size_ - offset));
+    }
+    munmap(pages_, size_);
+  }
+  pages_ = shared;
+  charge_.move_to_share();
+  return share_.emplace(label_of(file.get()));
+}
+
+}  // namespace tranche::sim

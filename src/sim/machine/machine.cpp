@@ -1,0 +1,128 @@
+#include "sim/machine/machine.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <memory>
+#include <stdexcept>
+
+namespace tranche::sim {
+namespace {
+
+constexpr unsigned kSlots = 2048;
+constexpr std::uint64_t kLayoutVersion = 1;
+
+// A new owner takes the first lock, clears the slot and only then takes the second, which is the one that readers ask
+// about. They therefore never credit it with its predecessor's memory.
+off_t claim_byte(unsigned slot) { return 2 * static_cast<off_t>(slot); }
+off_t alive_byte(unsigned slot) { return claim_byte(slot) + 1; }
+
+}  // namespace
+
+// All zeros is a valid state, so creating it is one ftruncate, which any number of processes may repeat.
+struct Machine::State {
+  std::atomic<std::uint64_t> identity;
+  std::atomic<unsigned> slots_reached;
+  Activity activity[kMaxGpus];
+  Holding holdings[kMaxGpus][kSlots];
+  ShareTable shares;
+};
+
+Machine::Machine(Config config, int fd, State& state)
+    : config_(std::move(config)), fd_(fd), state_(state), shares_(state.shares, config_.directory) {}
+
+Machine& Machine::open(const Config& config) {
+  make_directories(config.directory);
+  const std::string path = config.directory + "/cards";
+  Fd file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) throw_errno("cannot open " + path);
+  if (status.st_size == 0 && ftruncate(file.get(), sizeof(State)) != 0) throw_errno("cannot size " + path);
+  const std::string mismatch = config.directory +
+                               " holds other cards than TRANCHE_SIMULATE=" + environment("TRANCHE_SIMULATE") +
+                               "; use another TRANCHE_SIM_DIR, or remove that one";
+  if (status.st_size != 0 && status.st_size != sizeof(State)) throw std::runtime_error(mismatch);
+
+  void* pages = mmap(nullptr, sizeof(State), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (pages == MAP_FAILED) throw_errno("cannot map " + path);
+  auto& state = *static_cast<State*>(pages);
+  const std::uint64_t identity = kLayoutVersion << 16U | config.model_number << 8U | static_cast<unsigned>(config.gpus);
+  std::uint64_t found = 0;
+  if (!state.identity.compare_exchange_strong(found, identity) && found != identity) {
+    munmap(pages, sizeof(State));
+    throw std::runtime_error(mismatch);
+  }
+
+  // The program may change its working directory later.
+  Config anchored = config;
+  const std::unique_ptr<char, void (*)(void*)> absolute(realpath(config.directory.c_str(), nullptr), std::free);
+  if (absolute) anchored.directory = absolute.get();
+  return *new Machine(anchored, file.release(), state);
+}
+
+void Machine::join() {
+  for (unsigned slot = 0; slot < kSlots; ++slot) {
+    if (!lock_byte(fd_, F_SETLK, F_WRLCK, claim_byte(slot))) continue;
+    slot_ = slot;
+    for (int gpu = 0; gpu < config_.gpus; ++gpu) {
+      Holding& holding = own(gpu);
+      holding.process_bytes = holding.card_bytes = holding.mps_server = holding.contexts = 0;
+    }
+    raise_to(state_.slots_reached, slot + 1);
+    if (lock_byte(fd_, F_SETLK, F_WRLCK, alive_byte(slot))) return;
+  }
+  throw std::runtime_error("all " + std::to_string(kSlots) + " process slots in " + config_.directory + " are taken");
+}
+
+Holding& Machine::own(int gpu) { return state_.holdings[gpu][slot_]; }
+
+Activity& Machine::activity(int gpu) { return state_.activity[gpu]; }
+
+std::uint64_t Machine::sum_used(int gpu, bool exact) const {
+  std::uint64_t sum = 0;
+  for (unsigned slot = 0, end = state_.slots_reached; slot < end; ++slot) {
+    const auto& bytes = state_.holdings[gpu][slot].card_bytes;
+    if (bytes != 0 && (!exact || lock_on_byte(fd_, alive_byte(slot)).l_type != F_UNLCK)) sum += bytes;
+  }
+  // Shares come second: exporting adds a share before it lowers the slot, so this order never misses the memory.
+  return sum + shares_.bytes_on(gpu, exact);
+}
+
+std::uint64_t Machine::used_bytes(int gpu) const {
+  return std::min(sum_used(gpu, true), config_.model->usable_bytes());
+}
+
+bool Machine::has_room(int gpu, std::uint64_t bytes) const {
+  const std::uint64_t usable = config_.model->usable_bytes();
+  return bytes <= usable && (sum_used(gpu, false) <= usable - bytes || sum_used(gpu, true) <= usable - bytes);
+}
+
+bool Machine::take(int gpu, std::uint64_t bytes) {
+  // Two processes that add at the same moment both see the excess and both step back, so each tries again after a
+  // pause of its own. For the same reason a refusal is believed only the second time.
+  for (int refusals = 0; refusals < 2;) {
+    if (has_room(gpu, bytes)) {
+      own(gpu).card_bytes += bytes;
+      if (has_room(gpu, 0)) return true;
+      own(gpu).card_bytes -= bytes;
+    } else {
+      ++refusals;
+    }
+    usleep(static_cast<useconds_t>(now_ns() % 64));
+  }
+  return false;
+}
+
+std::vector<ProcessUse> Machine::processes(int gpu) const {
+  std::vector<ProcessUse> found;
+  for (unsigned slot = 0, end = state_.slots_reached; slot < end; ++slot) {
+    const Holding& holding = state_.holdings[gpu][slot];
+    if (holding.process_bytes == 0 && holding.contexts == 0 && holding.mps_server == 0) continue;
+    const struct flock lock = lock_on_byte(fd_, alive_byte(slot));
+    if (lock.l_type != F_UNLCK)
+      found.push_back({lock.l_pid, holding.process_bytes, holding.mps_server, holding.contexts});
+  }
+  return found;
+}
+
+}  // namespace tranche::sim

@@ -1,0 +1,63 @@
+// What all processes on the simulated cards share: who holds how much memory, and how busy each card is.
+//
+// Nothing here waits for another process. Each one writes only its own slot, and a slot counts only while its owner
+// holds a POSIX lock on the state file, which the kernel drops at death and does not pass on at fork. Closing any
+// descriptor of that file would drop the lock too, so a Machine is never destroyed.
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "sim/machine/activity.h"
+#include "sim/machine/config.h"
+#include "sim/machine/shares.h"
+
+namespace tranche::sim {
+
+struct Holding {
+  std::atomic<std::uint64_t> process_bytes;  // what NVML attributes to the process
+  std::atomic<std::uint64_t> card_bytes;     // what it adds to the card's `used`, apart from shares
+  std::atomic<std::uint64_t> mps_server;     // the server through which it uses this card, or 0
+  std::atomic<unsigned> contexts;
+};
+
+struct ProcessUse {
+  pid_t pid;  // 0 if outside the caller's namespace
+  std::uint64_t bytes;
+  std::uint64_t mps_server;
+  unsigned contexts;
+};
+
+class Machine {
+ public:
+  // Creates the state on first use. Throws std::runtime_error with a message for the user.
+  static Machine& open(const Config& config);
+  ~Machine() = delete;
+
+  const Config& config() const { return config_; }
+  Shares& shares() { return shares_; }
+  Activity& activity(int gpu);
+  std::uint64_t used_bytes(int gpu) const;
+  std::vector<ProcessUse> processes(int gpu) const;
+
+  // Takes a slot for the calling process, which the two functions below need.
+  void join();
+  Holding& own(int gpu);
+  // Adds to own(gpu).card_bytes if the card has room.
+  bool take(int gpu, std::uint64_t bytes);
+
+ private:
+  struct State;
+
+  Machine(Config config, int fd, State& state);
+  std::uint64_t sum_used(int gpu, bool exact) const;
+  bool has_room(int gpu, std::uint64_t bytes) const;
+
+  Config config_;
+  int fd_;
+  State& state_;
+  Shares shares_;
+  unsigned slot_ = 0;
+};
+
+}  // namespace tranche::sim

@@ -1,0 +1,68 @@
+#include "sim/machine/shares.h"
+
+#include <new>
+
+namespace tranche::sim {
+
+Fd Shares::open_file(unsigned index, int flags) const {
+  return Fd(::open((directory_ + "/share-" + std::to_string(index)).c_str(), O_RDWR | O_CLOEXEC | flags, 0666));
+}
+
+Fd Shares::create(int gpu, std::uint64_t bytes) {
+  for (const bool unused_only : {true, false}) {
+    for (unsigned index = 0; index < ShareTable::kSize; ++index) {
+      ShareTable::Entry& entry = table_.entries[index];
+      if (unused_only && entry.bytes != 0) continue;
+      Fd file = open_file(index, O_CREAT);
+      if (!file) throw_errno("cannot create a file in " + directory_);
+      if (!lock_byte(file.get(), F_OFD_SETLK, F_WRLCK, 0)) continue;
+      const ShareLabel fresh{random_token(), bytes, index, gpu};
+      if (ftruncate(file.get(), 0) != 0 || ftruncate(file.get(), kDataOffset + static_cast<off_t>(bytes)) != 0 ||
+          pwrite(file.get(), &fresh, sizeof fresh, 0) != sizeof fresh) {
+        throw_errno("cannot write to " + directory_);
+      }
+      raise_to(table_.reached, index + 1);
+      entry.token = fresh.token;
+      entry.gpu = gpu;
+      entry.bytes = bytes;
+      lock_byte(file.get(), F_OFD_SETLK, F_RDLCK, 0);
+      return file;
+    }
+  }
+  throw std::bad_alloc();
+}
+
+Fd Shares::open(const ShareLabel& wanted) const {
+  if (wanted.index >= ShareTable::kSize || !held(wanted.index)) return Fd();
+  Fd file = open_file(wanted.index, 0);
+  if (!lock_byte(file.get(), F_OFD_SETLK, F_RDLCK, 0)) return Fd();
+  const auto found = label(file.get());
+  return found && found->token == wanted.token ? std::move(file) : Fd();
+}
+
+std::optional<ShareLabel> Shares::label(int fd) const {
+  ShareLabel found{};
+  if (pread(fd, &found, sizeof found, 0) != sizeof found || found.index >= ShareTable::kSize || found.token == 0 ||
+      table_.entries[found.index].token != found.token) {
+    return std::nullopt;
+  }
+  return found;
+}
+
+bool Shares::held(unsigned index) const {
+  const Fd file = open_file(index, 0);
+  if (lock_on_byte(file.get(), 0).l_type == F_RDLCK) return true;
+  if (lock_byte(file.get(), F_OFD_SETLK, F_WRLCK, 0) && ftruncate(file.get(), 0) == 0) table_.entries[index].bytes = 0;
+  return false;
+}
+
+std::uint64_t Shares::bytes_on(int gpu, bool exact) const {
+  std::uint64_t sum = 0;
+  for (unsigned index = 0, end = table_.reached; index < end; ++index) {
+    const ShareTable::Entry& entry = table_.entries[index];
+    if (entry.bytes != 0 && (!exact || held(index)) && entry.gpu == gpu) sum += entry.bytes;
+  }
+  return sum;
+}
+
+}  // namespace tranche::sim

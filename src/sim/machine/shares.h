@@ -1,0 +1,64 @@
+// Device memory that more than one process can reach.
+//
+// Each share is a sparse file that stays on the card while any open file holds a read lock on it. The kernel keeps
+// such a lock for as long as a descriptor or a mapping refers to that open file, in whichever process, which is exactly
+// the lifetime of exported memory. The files are emptied and reused but never unlinked, so that no name is raced for.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string>
+
+#include "sim/machine/posix.h"
+
+namespace tranche::sim {
+
+struct ShareTable {
+  static constexpr unsigned kSize = 16384;
+  struct Entry {
+    std::atomic<std::uint64_t> bytes;  // 0 if unused
+    std::atomic<std::uint64_t> token;
+    std::atomic<int> gpu;
+  };
+  std::atomic<unsigned> reached;
+  Entry entries[kSize];
+};
+
+// The start of a share's file.
+struct ShareLabel {
+  std::uint64_t token;  // tells this share from others that have had its index
+  std::uint64_t bytes;
+  unsigned index;
+  int gpu;  // negative for host memory
+};
+
+class Shares {
+ public:
+  static constexpr off_t kDataOffset = 65536;
+
+  Shares(ShareTable& table, std::string directory) : table_(table), directory_(std::move(directory)) {}
+
+  Fd create(int gpu, std::uint64_t bytes);
+  // Another hold on a share, or no descriptor if the share is gone.
+  Fd open(const ShareLabel& wanted) const;
+  // Nothing if the descriptor is not that of a share.
+  std::optional<ShareLabel> label(int fd) const;
+  // Frees the share if nobody holds it, and says whether somebody does.
+  bool held(unsigned index) const;
+  // Without `exact`, an upper bound that costs no system call.
+  std::uint64_t bytes_on(int gpu, bool exact) const;
+
+ private:
+  Fd open_file(unsigned index, int flags) const;
+
+  ShareTable& table_;
+  std::string directory_;
+};
+
+inline void raise_to(std::atomic<unsigned>& mark, unsigned value) {
+  unsigned seen = mark.load();
+  while (seen < value && !mark.compare_exchange_weak(seen, value)) {
+  }
+}
+
+}  // namespace tranche::sim

@@ -1,0 +1,59 @@
+// The MPS control daemon: it starts a server for the first client, keeps the list of clients, and answers commands.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/machine/machine.h"
+#include "sim/mps/link.h"
+
+namespace tranche::sim::mps {
+
+class Daemon {
+ public:
+  // Listens once it returns. Throws std::runtime_error with a message for the user.
+  explicit Daemon(bool log_to_stderr);
+  void run();
+
+ private:
+  struct Unmap {
+    void operator()(ClientPage* page) const;
+  };
+  struct Peer {
+    Fd socket;
+    pid_t pid;
+    std::unique_ptr<ClientPage, Unmap> page;  // set for a client of the running server
+  };
+  struct Server {
+    pid_t pid;
+    std::uint64_t token;
+    Fd lifeline;  // each side sees it close when the other ends
+  };
+
+  bool wait_and_serve(int signals);
+  bool serve(Peer& peer);
+  bool admit(Peer& peer, int page_descriptor);
+  void dismiss(const Peer& peer) const;
+  bool start_server();
+  void end_server();
+  std::string execute(const std::string& line);
+  std::string describe_clients() const;
+  std::string terminate_client(const std::string& pid);
+  bool has_clients() const;
+  void log(const char* file, const std::string& text) const;
+
+  bool log_to_stderr_;
+  Machine* machine_ = nullptr;
+  std::vector<int> gpus_;
+  std::string log_directory_;
+  Fd pid_file_;
+  Fd listener_;  // closed by `quit`
+  Nanos quit_by_ = UINT64_MAX;
+  std::optional<Server> server_;
+  std::list<Peer> peers_;
+};
+
+}  // namespace tranche::sim::mps

@@ -1,0 +1,107 @@
+// Finding a card, and what it is.
+#include "sim/nvml/library.h"
+
+namespace tranche::sim {
+namespace {
+
+const Config& config() { return machine().config(); }
+
+std::string serial(int gpu) { return std::to_string(1650000000000LL + 100LL * config().model_number + gpu); }
+
+template <typename Matches>
+nvmlReturn_t find_card(const char* name, nvmlDevice_t* device, Matches matches) {
+  return answer([&] {
+    require(name != nullptr);
+    int gpu = 0;
+    while (gpu < config().gpus && !matches(gpu)) ++gpu;
+    require(gpu < config().gpus, NVML_ERROR_NOT_FOUND);
+    out(device) = handle_of(gpu);
+  });
+}
+
+}  // namespace
+
+extern "C" {
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
+  return answer([&] { out(count) = config().gpus; });
+}
+
+nvmlReturn_t nvmlDeviceGetCount(unsigned* count) { return nvmlDeviceGetCount_v2(count); }
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
+  return answer([&] {
+    require(index < static_cast<unsigned>(config().gpus));
+    out(device) = handle_of(static_cast<int>(index));
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex(unsigned index, nvmlDevice_t* device) {
+  return nvmlDeviceGetHandleByIndex_v2(index, device);
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
+  return find_card(uuid, device, [&](int gpu) { return config().uuid_text(gpu) == uuid; });
+}
+
+nvmlReturn_t nvmlDeviceGetHandleBySerial(const char* number, nvmlDevice_t* device) {
+  return find_card(number, device, [&](int gpu) { return serial(gpu) == number; });
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char* address, nvmlDevice_t* device) {
+  return find_card(address, device, [&](int gpu) { return gpu_at_pci_address(address, config().gpus) == gpu; });
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId(const char* address, nvmlDevice_t* device) {
+  return nvmlDeviceGetHandleByPciBusId_v2(address, device);
+}
+
+nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned* index) {
+  return answer(device, [&](int gpu) { out(index) = gpu; });
+}
+
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned* minor) {
+  return nvmlDeviceGetIndex(device, minor);
+}
+
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned size) {
+  return answer(device, [&](int) { copy_text(config().model->name, name, size); });
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned size) {
+  return answer(device, [&](int gpu) { copy_text(config().uuid_text(gpu), uuid, size); });
+}
+
+nvmlReturn_t nvmlDeviceGetSerial(nvmlDevice_t device, char* number, unsigned size) {
+  return answer(device, [&](int gpu) { copy_text(serial(gpu), number, size); });
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t* info) {
+  return answer(device, [&](int gpu) {
+    constexpr unsigned kNvidia = 0x10de;
+    out(info) = {.bus = pci_bus(gpu), .pciDeviceId = config().model->pci_device_id << 16U | kNvidia};
+    copy_text(pci_address(gpu, 4), info->busIdLegacy, sizeof info->busIdLegacy);
+    copy_text(pci_address(gpu, 8), info->busId, sizeof info->busId);
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetComputeMode(nvmlDevice_t device, int* mode) {
+  return answer(device, [&](int) { out(mode) = NVML_COMPUTEMODE_DEFAULT; });
+}
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* current, unsigned* pending) {
+  return answer(device, [&](int) {
+    require(config().model->has_mig, NVML_ERROR_NOT_SUPPORTED);
+    out(current) = out(pending) = 0;
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int* major, int* minor) {
+  return answer(device, [&](int) {
+    out(major) = config().model->major;
+    out(minor) = config().model->minor;
+  });
+}
+
+}  // extern "C"
+}  // namespace tranche::sim
