@@ -17,7 +17,7 @@ struct ProcessId {
   std::uint64_t start_ticks = 0;
 
   friend bool operator==(ProcessId, ProcessId) = default;
-  friend auto operator<=>(ProcessId a, ProcessId b) {
+  friend std::strong_ordering operator<=>(ProcessId a, ProcessId b) {
     return a.pid != b.pid ? a.pid <=> b.pid : a.start_ticks <=> b.start_ticks;
   }
 };

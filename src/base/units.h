@@ -27,7 +27,7 @@ struct Share {
   friend Share operator+(Share a, Share b) { return a += b; }
   friend Share operator-(Share a, Share b) { return {a > b ? a.basis_points - b.basis_points : 0}; }
   friend bool operator==(Share, Share) = default;
-  friend auto operator<=>(Share a, Share b) { return a.basis_points <=> b.basis_points; }
+  friend std::strong_ordering operator<=>(Share a, Share b) { return a.basis_points <=> b.basis_points; }
 };
 inline constexpr Share kWholeShare = Share::percent(100);
 
