@@ -22,8 +22,9 @@ using contexts::Context;
 using contexts::Kind;
 
 struct Primary {
-  std::mutex mutex;         // taken before any other
-  unsigned references = 0;  // the program's; each fence holds one more in the driver
+  std::mutex mutex;                    // taken before any other
+  unsigned references = 0;             // the program's; each fence holds one more in the driver
+  std::atomic<unsigned> stand_ins{0};  // of those, the ones that were handed out for cuCtxCreate
 };
 constinit std::array<Primary, wire::kMaxGpus> primaries;
 
@@ -52,10 +53,8 @@ void dismantle(const Context& context) {
 
 // After it has: the memory that the driver would have freed, had it been the one to allocate it.
 void settle(const Context& root) {
-  for (const Context& context : contexts::with_root(root.handle)) {
-    heap::free_all_of(context.handle);
-    contexts::remove(context.handle);
-  }
+  for (const Context& context : contexts::with_root(root.handle)) contexts::remove(context.handle);
+  heap::free_all_of(root.handle);
   ipc::close_all_of(root.handle);
   allocations::forget_all_of(root.handle, root.gpu);
   pools::refresh(root.gpu);
@@ -87,32 +86,6 @@ CUresult charge_context(CUcontext* handle, Kind kind, CUdevice device, unsigned 
 
 CUresult release_own(CUdevice device) {
   return release_primary(device, [&] { return cuda.cuDevicePrimaryCtxRelease_v2(device); });
-}
-
-// A green context keeps the primary one alive, so the guest holds a reference for it and sees that one end.
-CUresult add_view(CUdevice device, Kind kind, FunctionRef<CUresult(CUgreenCtx&)> make, Context& view) {
-  view = {nullptr, nullptr, kind, device, 0};
-  TRANCHE_TRY(retain_primary(&view.root, device));
-  view.gpu = devices::gpu_of(device).value_or(0);
-  CUresult result = make(view.green);
-  if (result == CUDA_SUCCESS) result = cuda.cuCtxFromGreenCtx(&view.handle, view.green);
-  if (result != CUDA_SUCCESS) {
-    release_own(device);
-    return result;
-  }
-  contexts::add(view);
-  meter::measure(view.gpu);
-  return CUDA_SUCCESS;
-}
-
-CUresult remove_view(const Context& view, DriverCall call) {
-  dismantle(view);
-  TRANCHE_TRY(call());
-  heap::free_all_of(view.handle);
-  contexts::remove(view.handle);
-  release_own(view.device);
-  meter::measure(view.gpu);
-  return CUDA_SUCCESS;
 }
 
 }  // namespace
@@ -169,30 +142,21 @@ CUresult create(CUcontext* context, CUdevice device, DriverCall call) {
   const std::optional<unsigned> gpu = devices::gpu_of(device);
   if (!gpu) return no_such_gpu(device);
   if (context == nullptr) return call();
-  const wire::FenceMask mask = fences::granted(*gpu);
-  if (mask == wire::kWholeCard) {
+  if (fences::granted(*gpu) == wire::kWholeCard) {
     return charge_context(context, Kind::kSeparate, device, *gpu, call, [&] { return cuda.cuCtxDestroy_v2(*context); });
   }
-
-  const auto make = [&](CUgreenCtx& green) {
-    fences::Fence fence{};
-    const CUresult result = fences::create(device, *gpu, mask, fence);
-    green = fence.green;
-    return result;
-  };
-  Context view{};
-  TRANCHE_TRY(add_view(device, Kind::kStandIn, make, view));
-  *context = view.handle;
-  return cuda.cuCtxPushCurrent_v2(view.handle);
+  TRANCHE_TRY(retain_primary(context, device));
+  ++primaries[*gpu].stand_ins;
+  return cuda.cuCtxPushCurrent_v2(*context);
 }
 
 CUresult destroy(CUcontext handle, DriverCall call) {
   const std::optional<Context> context = contexts::find(handle);
-  if (context && context->kind == Kind::kStandIn) {
-    drain(*context);
+  if (context && context->kind == Kind::kPrimary && primaries[context->gpu].stand_ins != 0) {
+    --primaries[context->gpu].stand_ins;
     CUcontext current = nullptr;
     if (cuda.cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == handle) cuda.cuCtxPopCurrent_v2(&current);
-    return remove_view(*context, [&] { return cuda.cuGreenCtxDestroy(context->green); });
+    return release_own(context->device);
   }
   if (!context || context->kind != Kind::kSeparate) return call();
   dismantle(*context);
@@ -201,22 +165,32 @@ CUresult destroy(CUcontext handle, DriverCall call) {
   return CUDA_SUCCESS;
 }
 
+// A green context keeps the primary one alive, so the guest holds a reference for it and sees that one end.
 CUresult create_green(CUgreenCtx* green, CUdevice device, DriverCall call) {
-  if (green == nullptr) return call();
-  const auto make = [&](CUgreenCtx& made) {
-    TRANCHE_TRY(call());
-    made = *green;
-    return CUDA_SUCCESS;
-  };
-  Context view{};
-  return add_view(device, Kind::kGreen, make, view);
+  Context view{nullptr, nullptr, Kind::kGreen, device, devices::gpu_of(device).value_or(0)};
+  TRANCHE_TRY(retain_primary(&view.root, device));
+  CUresult result = call();
+  if (result == CUDA_SUCCESS) result = cuda.cuCtxFromGreenCtx(&view.handle, *green);
+  if (result != CUDA_SUCCESS) {
+    release_own(device);
+    return result;
+  }
+  contexts::add(view);
+  meter::measure(view.gpu);
+  return CUDA_SUCCESS;
 }
 
 CUresult destroy_green(CUgreenCtx green, DriverCall call) {
   CUcontext handle = nullptr;
   const std::optional<Context> view =
       cuda.cuCtxFromGreenCtx(&handle, green) == CUDA_SUCCESS ? contexts::find(handle) : std::nullopt;
-  return view && view->green == green ? remove_view(*view, call) : call();
+  if (!view) return call();
+  dismantle(*view);
+  TRANCHE_TRY(call());
+  contexts::remove(view->handle);
+  release_own(view->device);
+  meter::measure(view->gpu);
+  return CUDA_SUCCESS;
 }
 
 }  // namespace tranche::guest::lifetime

@@ -46,8 +46,6 @@ CUresult build(unsigned group_size, Fence& fence) {
   return result;
 }
 
-}  // namespace
-
 CUresult create(CUdevice device, unsigned gpu, wire::FenceMask mask, Fence& fence) {
   fence = {device, mask, nullptr, nullptr};
   const CUresult result = build(partition::grant().gpus[gpu].sm_group_size, fence);
@@ -60,6 +58,8 @@ CUresult create(CUdevice device, unsigned gpu, wire::FenceMask mask, Fence& fenc
   }
   return result;
 }
+
+}  // namespace
 
 CUresult get(const contexts::Context& context, wire::FenceMask mask, const Fence*& fence) {
   const Lock lock(fences->mutex);

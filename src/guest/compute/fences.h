@@ -21,9 +21,6 @@ inline wire::FenceMask granted(unsigned gpu) {
 CUresult get(const contexts::Context& context, wire::FenceMask mask, const Fence*& fence);
 void drop_all(CUdevice device);
 
-// A new green context that the caller owns.
-CUresult create(CUdevice device, unsigned gpu, wire::FenceMask mask, Fence& fence);
-
 inline void count_unfenced_launch() { partition::ledger().unfenced_launches.fetch_add(1, std::memory_order_relaxed); }
 
 // Whether a launch failed only because it needs more SMs at once than the fence has.

@@ -5,7 +5,7 @@
 // copied is instead pinned: instantiated directly on the fence of that moment.
 #pragma once
 
-#include "guest/link/support.h"
+#include "guest/compute/variants.h"
 
 namespace tranche::guest::graphs {
 
@@ -19,9 +19,6 @@ CUresult run(CUgraphExec exec, CUstream stream, bool is_launch, FunctionRef<CUre
 
 CUresult update(CUgraphExec exec, CUgraph graph, DriverCall call);
 CUresult enable(CUgraphExec exec, CUgraphNode node, unsigned enabled, DriverCall call);
-
-// `repeat` makes the same change to a node of a graph. `kernel` is null unless the node is a kernel.
-CUresult edit(CUgraphExec exec, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2* kernel, DriverCall call,
-              FunctionRef<CUresult(CUgraphNode)> repeat);
+CUresult edit(CUgraphExec exec, const NodeEdit& change);
 
 }  // namespace tranche::guest::graphs

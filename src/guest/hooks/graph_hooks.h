@@ -75,9 +75,9 @@ struct AnyNodeParams {
   int type;
   int reserved[3];
   union {
+    long long room[30];  // first, so that zeroing the union zeroes all of it
     CUDA_KERNEL_NODE_PARAMS_v2 kernel;
     CUgraph child;
-    long long room[30];
   };
 };
 
@@ -122,7 +122,8 @@ CUresult repeat_edit(Call<S>, CUgraphNode node, void* params) {
 
 template <typename S>
 CUresult repeat_edit(Call<S>, CUgraphNode node, CUgraph child) {
-  AnyNodeParams params{.type = CU_GRAPH_NODE_TYPE_GRAPH, .room = {}};
+  AnyNodeParams params{};
+  params.type = CU_GRAPH_NODE_TYPE_GRAPH;
   params.child = child;
   return cuda.cuGraphNodeSetParams(node, &params);
 }
@@ -145,8 +146,9 @@ template <typename S, typename Params, typename... Rest>
 CUresult graph_edit(Call<S> call, CUgraphExec exec, CUgraphNode node, Params params, Rest... rest) {
   if (!gate::is_fenced()) return call(exec, node, params, rest...);
   const std::optional<CUDA_KERNEL_NODE_PARAMS_v2> kernel = kernel_in(params);
-  return graphs::edit(exec, node, kernel ? &*kernel : nullptr, call.bound(exec, node, params, rest...),
-                      [&](CUgraphNode in_copy) { return repeat_edit(call, in_copy, params, rest...); });
+  const auto on_exec = [&](CUgraphExec other, CUgraphNode its_node) { return call(other, its_node, params, rest...); };
+  const auto on_graph = [&](CUgraphNode its_node) { return repeat_edit(call, its_node, params, rest...); };
+  return graphs::edit(exec, {node, kernel ? &*kernel : nullptr, on_exec, on_graph});
 }
 
 }  // namespace tranche::guest::hooks

@@ -11,8 +11,7 @@ namespace tranche::guest::contexts {
 enum class Kind {
   kPrimary,
   kSeparate,  // from cuCtxCreate, with resources of its own; its kernels cannot be fenced
-  kGreen,     // the program's own green context, which is a view of the primary one
-  kStandIn,   // a green context that was handed out for cuCtxCreate, so that its kernels can be fenced
+  kGreen,     // a view of the primary context on some of its SMs
 };
 
 struct Context {
@@ -21,7 +20,6 @@ struct Context {
   Kind kind;
   CUdevice device;
   unsigned gpu;
-  CUgreenCtx green = nullptr;
 };
 
 void add(const Context& context);

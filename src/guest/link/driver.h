@@ -5,8 +5,8 @@
 
 namespace tranche::guest {
 
-extern Cuda cuda;
-extern Nvml nvml;
+extern constinit Cuda cuda;
+extern constinit Nvml nvml;
 
 enum class Load { kIfPresent, kAlways };
 

@@ -9,7 +9,7 @@
 namespace tranche::guest::gate {
 
 // Points at the grant's gate once this process has attached, and before that at a word that is never open.
-extern std::atomic<const std::atomic<std::uint32_t>*> word;
+extern constinit std::atomic<const std::atomic<std::uint32_t>*> word;
 
 inline std::uint32_t bits() { return word.load(std::memory_order_acquire)->load(std::memory_order_acquire); }
 inline bool is_open() { return (bits() & ~wire::kGateFenced) == 0; }

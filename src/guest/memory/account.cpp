@@ -9,7 +9,7 @@ namespace {
 
 struct Account {
   std::mutex mutex;  // nothing else is taken while it is held
-  std::array<std::uint64_t, 4> by_kind{};
+  std::array<std::uint64_t, static_cast<size_t>(Kind::kDriver) + 1> by_kind{};
   std::uint64_t reserved = 0;
   unsigned open_changes = 0;
   std::uint64_t changes_begun = 0;
@@ -24,7 +24,7 @@ void publish(unsigned gpu) {
   std::uint64_t total = account.reserved;
   for (const std::uint64_t bytes : account.by_kind) total += bytes;
   partition::slot().charged_bytes[gpu] = total;
-  partition::slot().unattributed_bytes[gpu] = account[Kind::kManaged];
+  partition::slot().unattributed_bytes[gpu] = account[Kind::kManaged] + account[Kind::kPooledManaged];
 }
 
 }  // namespace

@@ -67,12 +67,10 @@ void release(const Block& block) {
   destroy(emptied);
 }
 
+// A primary context waits for the streams of its green contexts too, and so for the twins.
 CUresult synchronise(CUcontext context) {
   const ContextScope scope(context);
   TRANCHE_TRY(scope.result());
-  // A green context waits only for its own streams, and the block may be in use on a twin.
-  const std::optional<contexts::Context> known = contexts::find(context);
-  if (known && known->root != context) return synchronise(known->root);
   return cuda.cuCtxSynchronize();
 }
 
@@ -106,7 +104,7 @@ bool serves(CUdevice device) {
 }
 
 CUresult allocate(const contexts::Context& context, size_t bytes, CUdeviceptr* address) {
-  CUcontext owner = context.kind == contexts::Kind::kGreen ? context.root : context.handle;
+  CUcontext owner = context.root;
   const bool small = bytes <= kLargestSmallBlock;
   const std::uint64_t aligned = round_up(bytes, kAlignment);
   if (small) {

@@ -16,6 +16,7 @@ namespace {
 struct Pool {
   CUmemoryPool handle;
   unsigned gpu;
+  bool managed;
 };
 
 struct Pools {
@@ -44,11 +45,13 @@ bool refresh_all() {
 }  // namespace
 
 void add(CUmemoryPool pool, const CUmemLocation& location, int allocation_type) {
-  if (location.type != CU_MEM_LOCATION_TYPE_DEVICE && allocation_type == CU_MEM_ALLOCATION_TYPE_PINNED) return;
+  const bool managed = allocation_type != CU_MEM_ALLOCATION_TYPE_PINNED;
+  if (location.type != CU_MEM_LOCATION_TYPE_DEVICE && !managed) return;
   // A pool of managed memory that prefers the host can still migrate to a GPU, so it is charged to the first.
   const std::optional<unsigned> gpu = devices::gpu_of(location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : 0);
   const Lock lock(pools->mutex);
-  if (gpu && std::ranges::find(pools->all, pool, &Pool::handle) == pools->all.end()) pools->all.push_back({pool, *gpu});
+  if (gpu && std::ranges::find(pools->all, pool, &Pool::handle) == pools->all.end())
+    pools->all.push_back({pool, *gpu, managed});
 }
 
 // Allocations can outlive their pool. The meter then finds them, as memory that the driver holds.
@@ -86,15 +89,18 @@ void watch_graph_memory(unsigned gpu, CUdevice device) {
 
 std::uint64_t refresh(unsigned gpu) {
   const Lock lock(pools->mutex);
-  cuuint64_t total = 0;
+  cuuint64_t pinned = 0;
+  cuuint64_t managed = 0;
   if (const std::optional<CUdevice> device = pools->graph_device[gpu]) {
-    cuda.cuDeviceGetGraphMemAttribute(*device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &total);
+    cuda.cuDeviceGetGraphMemAttribute(*device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &pinned);
   }
   for (const Pool& pool : pools->all) {
-    if (pool.gpu == gpu) total += attribute(pool.handle, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+    if (pool.gpu == gpu)
+      (pool.managed ? managed : pinned) += attribute(pool.handle, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
   }
-  account::set(gpu, account::Kind::kPooled, total);
-  return total;
+  account::set(gpu, account::Kind::kPooled, pinned);
+  account::set(gpu, account::Kind::kPooledManaged, managed);
+  return pinned + managed;
 }
 
 void trim(unsigned gpu) {

@@ -76,6 +76,10 @@ std::optional<CUresult> with_room(const Footprint& footprint, unsigned gpu, Driv
   return result;
 }
 
+std::uint64_t pooled_bytes(unsigned gpu) {
+  return account::held(gpu, account::Kind::kPooled) + account::held(gpu, account::Kind::kPooledManaged);
+}
+
 CUresult current_pool(CUstream stream, CUmemoryPool& pool) {
   contexts::Context context{};
   TRANCHE_TRY(contexts::of_stream(stream, context));
@@ -112,10 +116,10 @@ CUresult allocate(CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstrea
       cuda.cuStreamSynchronize(stream);
       budget::reclaim(*gpu);
     }
-    const std::uint64_t before = account::held(*gpu, account::Kind::kPooled);
+    const std::uint64_t before = pooled_bytes(*gpu);
     const std::optional<CUresult> result = grow(*gpu, pool, bytes, call);
     if (!result) continue;
-    if (*result != CUDA_SUCCESS || account::held(*gpu, account::Kind::kPooled) <= before) return *result;
+    if (*result != CUDA_SUCCESS || pooled_bytes(*gpu) <= before) return *result;
     meter::measure(*gpu);
     if (!budget::over_limit(*gpu)) return CUDA_SUCCESS;
 

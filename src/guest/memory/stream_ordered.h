@@ -13,7 +13,7 @@ void set_graph(CUgraphExec exec, CUgraph graph);
 void forget_graph(CUgraphExec exec);
 
 // A graph takes its memory when it is launched or uploaded.
-extern std::atomic<size_t> allocating_graphs;
+extern constinit std::atomic<size_t> allocating_graphs;
 CUresult run_graph(CUgraphExec exec, CUstream stream, DriverCall call);
 
 }  // namespace tranche::guest::stream_ordered

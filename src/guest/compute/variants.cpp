@@ -1,0 +1,122 @@
+#include "guest/compute/variants.h"
+
+#include <algorithm>
+
+#include "guest/link/driver.h"
+
+namespace tranche::guest {
+namespace {
+
+bool move_to(CUgraph graph, const retarget::Placement& placement) {
+  retarget::Report report;
+  return retarget::move(graph, placement, report) == CUDA_SUCCESS;
+}
+
+CUgraphNode find_in(CUgraph clone, CUgraphNode node) {
+  CUgraphNode found = nullptr;
+  return clone != nullptr && cuda.cuGraphNodeFindInClone(&found, node, clone) == CUDA_SUCCESS ? found : nullptr;
+}
+
+}  // namespace
+
+CUresult NodeEdit::apply(CUgraphExec exec, CUgraphNode target, const retarget::Placement& placement) const {
+  if (kernel == nullptr) return on_exec(exec, target);
+  CUDA_KERNEL_NODE_PARAMS_v2 moved = *kernel;
+  TRANCHE_TRY(retarget::move(moved, placement));
+  return cuda.cuGraphExecKernelNodeSetParams_v2(exec, target, &moved);
+}
+
+Variants::~Variants() {
+  lose_track();
+  if (latest_ != nullptr) cuda.cuGraphDestroy(latest_);
+  cuda.cuGraphDestroy(first_);
+}
+
+void Variants::discard(Variant& variant) {
+  if (variant.exec != nullptr) cuda.cuGraphExecDestroy(variant.exec);
+  variant.exec = nullptr;
+}
+
+void Variants::lose_track() {
+  for (Variant& variant : variants_) discard(variant);
+  variants_.clear();
+  clones_are_current_ = false;
+}
+
+bool Variants::catch_up(Variant& variant) {
+  CUgraph source = latest_ != nullptr ? latest_ : first_;
+  CUgraphExecUpdateResultInfo info{};
+  return move_to(source, variant.placement) && cuda.cuGraphExecUpdate_v2(variant.exec, source, &info) == CUDA_SUCCESS;
+}
+
+void Variants::refresh(Variant& variant) {
+  if (!variant.stale) return;
+  variant.stale = false;
+  const RelaxedCapture relaxed;
+  if (clones_are_current_ && variant.exec != nullptr && catch_up(variant)) return;
+  discard(variant);
+  CUgraphExec fresh = nullptr;
+  if (!clones_are_current_ || !move_to(first_, variant.placement) ||
+      cuda.cuGraphInstantiateWithFlags(&fresh, first_, flags_) != CUDA_SUCCESS) {
+    return;
+  }
+  variant.exec = fresh;
+  const bool whole = (latest_ == nullptr || catch_up(variant)) && std::ranges::all_of(disabled_, [&](CUgraphNode node) {
+                       return cuda.cuGraphNodeSetEnabled(fresh, node, 0) == CUDA_SUCCESS;
+                     });
+  if (!whole) discard(variant);
+}
+
+CUgraphExec Variants::on(const retarget::Placement& placement) {
+  auto variant = std::ranges::find(variants_, placement, &Variant::placement);
+  if (variant == variants_.end()) variant = variants_.insert(variant, {placement, nullptr, true});
+  refresh(*variant);
+  return variant->exec;
+}
+
+CUgraphExec Variants::on_any_fence() {
+  for (Variant& variant : variants_) {
+    refresh(variant);
+    if (variant.exec != nullptr) return variant.exec;
+  }
+  return nullptr;
+}
+
+void Variants::update(CUgraph graph) {
+  CUgraph clone = nullptr;
+  if (cuda.cuGraphClone(&clone, graph) != CUDA_SUCCESS) return lose_track();
+  if (latest_ != nullptr) cuda.cuGraphDestroy(latest_);
+  latest_ = clone;
+  clones_are_current_ = true;
+  for (Variant& variant : variants_) variant.stale = true;
+}
+
+void Variants::edit(const NodeEdit& change) {
+  CUgraphNode in_first = find_in(first_, change.node);
+  if (in_first == nullptr) return lose_track();
+  for (Variant& variant : variants_) {
+    refresh(variant);
+    variant.stale = variant.exec == nullptr || change.apply(variant.exec, in_first, variant.placement) != CUDA_SUCCESS;
+  }
+  // The driver does not say how it paired the nodes of two different graphs.
+  CUgraphNode in_source = latest_ != nullptr ? find_in(latest_, change.node) : in_first;
+  if (in_source == nullptr || change.on_graph(in_source) != CUDA_SUCCESS) clones_are_current_ = false;
+}
+
+void Variants::enable(CUgraphNode node, bool enabled) {
+  CUgraphNode in_first = find_in(first_, node);
+  if (in_first == nullptr) {
+    disabled_.push_back(nullptr);  // no later variant can be built either
+    return lose_track();
+  }
+  std::erase(disabled_, in_first);
+  if (!enabled) disabled_.push_back(in_first);
+  for (Variant& variant : variants_) {
+    if (variant.exec == nullptr || cuda.cuGraphNodeSetEnabled(variant.exec, in_first, enabled ? 1 : 0) == CUDA_SUCCESS)
+      continue;
+    discard(variant);
+    variant.stale = true;
+  }
+}
+
+}  // namespace tranche::guest
