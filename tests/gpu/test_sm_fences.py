@@ -1,4 +1,8 @@
-"""`--compute-limit` confines kernels to a share of the SMs, as the kernels themselves see it."""
+"""`--compute-limit` confines kernels to a share of the SMs, as the kernels themselves see it.
+
+Under MPS each fence numbers its SMs from 0, so equal numbers prove nothing there. What shows that two fences are apart
+is that both partitions can fill all of their SMs at the same moment.
+"""
 
 import pytest
 
@@ -8,17 +12,32 @@ pytestmark = pytest.mark.gpu
 GROUP_SMS = 8
 
 
-def test_limited_partitions_run_on_disjoint_shares_of_the_sms(cuda_program, run_together, fences, tmp_path):
-    command = [*cuda_program("sm_ids.cu"), str(tmp_path), "3"]
-    limited = (["--memory", "2Gi", "--compute-limit", "40%"], command)
-    with fences(exclusive=True):
-        reports = run_together({"native": (None, command), "first": limited, "second": limited})
+@pytest.fixture
+def run_pair(cuda_program, run_together, fences, tmp_path):
+    """Returns the card's SM count, and what two partitions with the same limit report."""
 
-    native = reports.pop("native")
-    for name, routes in reports.items():
-        for route, sms in routes.items():
-            share = 0.4 * len(native[route])
-            assert max(0, share - GROUP_SMS) < len(sms) <= share, f"{name} partition, {route}"
-    first, second = (set().union(*routes.values()) for routes in reports.values())
-    assert max(len(first), len(second)) <= 0.4 * len(set().union(*native.values()))
-    assert not first & second
+    def run(isolation, percent):
+        program = cuda_program("sm_ids.cu")
+        flags = ["--memory", "2Gi", "--isolation", isolation, "--compute-limit", f"{percent}%"]
+        limited = (flags, [*program, str(tmp_path / "pair"), "2"])
+        with fences(exclusive=True):
+            native = run_together({"native": (None, [*program, str(tmp_path / "native"), "1"])})["native"]
+            reports = run_together({"first": limited, "second": limited})
+        return len(native["held"]), *reports.values()
+
+    return run
+
+
+@pytest.mark.parametrize("isolation", ["mps", "timeslice"])
+def test_limited_partitions_run_on_disjoint_shares_of_the_sms(run_pair, isolation):
+    card, first, second = run_pair(isolation, 40)
+    for routes in (first, second):
+        assert routes == dict.fromkeys(routes, routes["own stream"])
+        assert 0.4 * card - GROUP_SMS < len(routes["held"]) <= 0.4 * card
+    if isolation == "timeslice":
+        assert not set(first["held"]) & set(second["held"])
+
+
+def test_limits_that_do_not_fit_together_share_sms(run_pair):
+    card, first, second = run_pair("mps", 70)
+    assert len(first["held"]) + len(second["held"]) <= card < len(first["own stream"]) + len(second["own stream"])

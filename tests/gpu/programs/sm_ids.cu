@@ -1,10 +1,12 @@
-// Prints, as JSON, the SMs that its kernels ran on for each way of launching them.
+// Prints, as JSON, the SMs that its kernels ran on for each way of launching them, and those that it could hold
+// while every other copy held all that it could.
 //
-// Usage: sm_ids DIRECTORY COPIES. That many copies meet in the directory before and after their work, so that all of
+// Usage: sm_ids DIRECTORY COPIES. That many copies meet in the directory between their steps, so that all of
 // their partitions exist throughout.
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
@@ -19,8 +21,9 @@ constexpr int kMaxSms = 1024;
 constexpr int kBlocks = 4096;
 constexpr int kThreads = 1024;
 
-enum Route { kDefaultStream, kOwnStream, kGraph, kUpdatedGraph, kUpdatedNode, kRoutes };
-constexpr const char* kRouteNames[kRoutes] = {"default stream", "own stream", "graph", "updated graph", "updated node"};
+enum Route { kDefaultStream, kOwnStream, kGraph, kUpdatedGraph, kUpdatedNode, kHeld, kRoutes };
+constexpr const char* kRouteNames[kRoutes] = {"default stream", "own stream",   "graph",
+                                              "updated graph",  "updated node", "held"};
 
 // Many more blocks than a card holds, each slow enough that they spread to every SM that they may use.
 __global__ void MarkSm(int* used) {
@@ -28,6 +31,15 @@ __global__ void MarkSm(int* used) {
   asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
   if (threadIdx.x == 0 && sm < kMaxSms) used[sm] = 1;
   Dawdle(100000);
+}
+
+// Takes an SM to itself until it is released, or for about ten seconds.
+__global__ void HoldSm(volatile int* held, const volatile int* release) {
+  unsigned sm = 0;
+  asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
+  if (sm < kMaxSms) held[sm] = 1;
+  __threadfence_system();
+  for (int turn = 0; turn < 10000 && *release == 0; ++turn) Dawdle(2000000);
 }
 
 void Meet(const std::filesystem::path& place, int copies) {
@@ -80,6 +92,26 @@ void LaunchEveryWay(int* rows) {
   CHECK(cudaDeviceSynchronize());
 }
 
+void HoldAllSms(const std::filesystem::path& directory, int copies, int* row) {
+  int shared_bytes = 0;
+  CHECK(cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
+  CHECK(cudaFuncSetAttribute(HoldSm, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+  int* flags = nullptr;
+  CHECK(cudaMallocHost(&flags, (kMaxSms + 1) * sizeof(int)));
+  std::fill_n(flags, kMaxSms + 1, 0);
+  volatile int* release = flags + kMaxSms;
+
+  Meet(directory / "ready", copies);
+  HoldSm<<<SmCount(), 1, shared_bytes>>>(flags, release);
+  CHECK(cudaGetLastError());
+  Meet(directory / "launched", copies);
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  std::copy_n(flags, kMaxSms, row);
+  Meet(directory / "counted", copies);
+  *release = 1;
+  CHECK(cudaDeviceSynchronize());
+}
+
 void Print(const std::vector<int>& used) {
   std::printf("{");
   for (int route = 0; route < kRoutes; ++route) {
@@ -111,7 +143,7 @@ int main(int argc, char** argv) {
   Meet(directory / "before", copies);
   LaunchEveryWay(rows);
   CHECK(cudaMemcpy(used.data(), rows, bytes, cudaMemcpyDeviceToHost));
-  Meet(directory / "after", copies);
+  HoldAllSms(directory, copies, &used[kHeld * kMaxSms]);
   Print(used);
   return 0;
 }
