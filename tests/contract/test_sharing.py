@@ -1,0 +1,142 @@
+"""Virtual memory management, and memory that two processes share."""
+
+import ctypes
+import os
+
+import pytest
+from cuda.bindings import driver as cu
+
+from contract.card import (
+    MIB,
+    POSIX_FD,
+    error,
+    grant_access,
+    map_handle,
+    ok,
+    pointer_attribute,
+    read,
+    vmm_properties,
+    write,
+)
+from contract.process import Process
+
+pytestmark = pytest.mark.contract
+
+SIZE = 64 * MIB
+
+
+def create(size=SIZE):
+    return ok(cu.cuMemCreate(size, vmm_properties(), 0))
+
+
+def test_memory_is_charged_from_creation_until_it_is_both_released_and_unmapped(card):
+    before = card.held()
+    handle = create()
+    assert card.held() - before == SIZE
+    address = map_handle(handle, SIZE)
+    retained = ok(cu.cuMemRetainAllocationHandle(address + MIB))
+    assert int(retained) == int(handle)
+    ok(cu.cuMemRelease(retained))
+    ok(cu.cuMemRelease(handle))
+    mapped = card.held()
+    assert mapped - before >= SIZE
+    ok(cu.cuMemUnmap(address, SIZE))
+    assert mapped - card.held() >= SIZE
+    ok(cu.cuMemAddressFree(address, SIZE))
+
+
+def test_host_memory_is_not_charged_to_the_card(card):
+    properties = vmm_properties()
+    properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_HOST_NUMA
+    before = card.held()
+    handle = ok(cu.cuMemCreate(SIZE, properties, 0))
+    assert card.held() == before
+    ok(cu.cuMemRelease(handle))
+
+
+def test_a_size_must_be_a_multiple_of_the_granularity(card):
+    minimum = cu.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
+    assert ok(cu.cuMemGetAllocationGranularity(vmm_properties(), minimum)) == 2 * MIB
+    assert error(cu.cuMemCreate(MIB, vmm_properties(), 0)) == "INVALID_VALUE"
+
+
+def test_only_a_whole_allocation_can_be_mapped(card):
+    handle, address = create(), ok(cu.cuMemAddressReserve(SIZE, 0, 0, 0))
+    assert error(cu.cuMemMap(address, SIZE // 2, SIZE // 2, handle, 0)) == "NOT_SUPPORTED"
+    assert error(cu.cuMemMap(address, SIZE // 2, 0, handle, 0)) == "NOT_SUPPORTED"
+    ok(cu.cuMemRelease(handle))
+
+
+def test_mapped_memory_differs_from_cumemallocs(card):
+    address = map_handle(create(), SIZE)
+    assert int(pointer_attribute("CONTEXT", address)) == 0
+    assert not pointer_attribute("IS_LEGACY_CUDA_IPC_CAPABLE", address)
+    assert int(pointer_attribute("RANGE_START_ADDR", address + MIB)) == address
+    assert pointer_attribute("RANGE_SIZE", address + MIB) == SIZE
+    sync_memops, on = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, ctypes.c_uint(1)
+    assert error(cu.cuPointerSetAttribute(ctypes.addressof(on), sync_memops, address)) == "NOT_SUPPORTED"
+    assert error(cu.cuIpcGetMemHandle(address)) == "INVALID_VALUE"
+
+
+def test_contents_follow_the_allocation_and_a_copy_spans_mappings(card):
+    page = 2 * MIB
+    first, second = create(page), create(page)
+    address = int(ok(cu.cuMemAddressReserve(2 * page, 0, 0, 0)))
+
+    def arrange(*handles):
+        for index, handle in enumerate(handles):
+            ok(cu.cuMemMap(address + index * page, page, 0, handle, 0))
+        grant_access(address, 2 * page)
+
+    arrange(first, second)
+    write(address + page - 4, b"lastnext")
+    ok(cu.cuMemUnmap(address, 2 * page))
+    arrange(second, first)
+    assert (read(address, 4), read(address + 2 * page - 4, 4)) == (b"next", b"last")
+
+
+def answer_through_both(card, fd, ipc_bytes):
+    card.start()
+    before = card.held()
+    imported = map_handle(ok(cu.cuMemImportFromShareableHandle(fd, POSIX_FD)), SIZE)
+    handle = cu.CUipcMemHandle()
+    ctypes.memmove(handle.getPtr(), ipc_bytes, len(ipc_bytes))
+    opened = ok(cu.cuIpcOpenMemHandle(handle, 1))
+    assert card.held() - before < SIZE // 2, "an importer is not charged"
+    for address in (imported, opened):
+        write(address, read(address, 4).upper())
+    ok(cu.cuIpcCloseMemHandle(opened))
+    return imported
+
+
+def read_there(card, address):
+    return read(address, 4)
+
+
+def test_another_process_sees_exported_memory_and_is_not_charged_for_it(card):
+    handle, plain = create(), ok(cu.cuMemAlloc(SIZE))
+    mapped = map_handle(handle, SIZE)
+    write(mapped, b"left")
+    write(plain, b"over")
+    fd = int(ok(cu.cuMemExportToShareableHandle(handle, POSIX_FD, 0)))
+    ipc = ok(cu.cuIpcGetMemHandle(plain))
+    with Process(os.environ, pass_fds=[fd]) as importer:
+        there = importer.call(answer_through_both, fd, ctypes.string_at(ipc.getPtr(), 64))
+        assert (read(mapped, 4), read(plain, 4)) == (b"LEFT", b"OVER")
+
+        before = card.held()
+        ok(cu.cuMemUnmap(mapped, SIZE))
+        ok(cu.cuMemRelease(handle))
+        assert before - card.held() >= SIZE, "the memory is nobody's now"
+        assert importer.call(read_there, there) == b"LEFT"
+    os.close(fd)
+
+
+def test_importing_ones_own_memory_gives_a_new_handle(card):
+    handle = create()
+    fd = int(ok(cu.cuMemExportToShareableHandle(handle, POSIX_FD, 0)))
+    imported = ok(cu.cuMemImportFromShareableHandle(fd, POSIX_FD))
+    os.close(fd)
+    assert int(imported) != int(handle)
+    write(map_handle(handle, SIZE), b"same")
+    assert read(map_handle(imported, SIZE), 4) == b"same"
