@@ -98,7 +98,7 @@ int dispatch(const std::string& verb, const CommandLine& line, const std::vector
   return 0;
 }
 
-int main(std::vector<std::string> words) {
+int obey(std::vector<std::string> words) {
   std::vector<std::string> command;
   if (const auto dashes = std::ranges::find(words, "--"); dashes != words.end()) {
     command.assign(dashes + 1, words.end());
@@ -140,4 +140,4 @@ int main(std::vector<std::string> words) {
 }  // namespace tranche::cli
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only running out of memory can escape
-int main(int argc, char** argv) { return tranche::cli::main({argv + std::min(argc, 1), argv + argc}); }
+int main(int argc, char** argv) { return tranche::cli::obey({argv + std::min(argc, 1), argv + argc}); }
