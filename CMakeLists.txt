@@ -31,7 +31,7 @@ endif()
 include(cmake/Targets.cmake)
 
 # One target a folder. What each may include is in tools/check_layers.py.
-file(GLOB folders CONFIGURE_DEPENDS src/*/CMakeLists.txt)
+file(GLOB folders CONFIGURE_DEPENDS src/*/CMakeLists.txt examples/*/CMakeLists.txt)
 if(TRANCHE_TESTS)
   file(GLOB test_folders CONFIGURE_DEPENDS tests/*/CMakeLists.txt)
 endif()
@@ -39,3 +39,6 @@ foreach(list_file IN LISTS folders test_folders)
   cmake_path(GET list_file PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+
+add_custom_target(product)
+add_dependencies(product tranche tranche_guest tranche_sim tranche_demo_worker)
