@@ -1,0 +1,53 @@
+# `make run` and `make test` install what is missing, build, and then do their job.
+BUILD ?= build
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+export TRANCHE_BUILD_DIR := $(abspath $(BUILD))
+
+.PHONY: all run test test-gpu bench lint sanitize format clean packages configure
+
+all: configure
+	@cmake --build $(BUILD) --target product
+
+run: all
+	@examples/demo/demo.sh $(BUILD)/bin
+
+test: configure $(VENV)/ready
+	cmake --build $(BUILD)
+	ctest --test-dir $(BUILD) --output-on-failure -j $(JOBS)
+	$(VENV)/bin/pytest -n $(JOBS)
+
+# These two use the machine's own Python, which has the frameworks. See docs/development.md.
+test-gpu: configure
+	cmake --build $(BUILD)
+	python3 -m pytest --gpu -m "gpu or contract" -n 4
+
+bench: all
+	python3 -m benchmarks --tranche $(BUILD)/bin/tranche --out results
+
+lint: configure $(VENV)/ready
+	@tools/install-packages.sh lint
+	tools/lint.sh $(BUILD) $(VENV)
+
+sanitize: packages
+	cmake -S . -B $(BUILD)-sanitize -G Ninja -DTRANCHE_SANITIZE=address,undefined
+	cmake --build $(BUILD)-sanitize --target unit_tests
+	ctest --test-dir $(BUILD)-sanitize --output-on-failure -j $(JOBS)
+
+format: $(VENV)/ready
+	git ls-files '*.h' '*.cpp' '*.cu' | xargs clang-format -i
+	$(VENV)/bin/ruff format
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-sanitize
+
+packages:
+	@tools/install-packages.sh build
+
+configure: packages
+	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja
+
+$(VENV)/ready: tests/requirements.txt | packages
+	/usr/bin/python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/requirements.txt
+	@touch $@
