@@ -17,10 +17,13 @@ test: configure $(VENV)/ready
 	ctest --test-dir $(BUILD) --output-on-failure -j $(JOBS)
 	$(VENV)/bin/pytest -n $(JOBS)
 
-# These two use the machine's own Python, which has the frameworks. See docs/development.md.
+# These two use the machine's own Python, which has the frameworks. Tests that read the whole card's figures or start
+# an MPS server of their own run one at a time.
 test-gpu: configure
 	cmake --build $(BUILD)
-	python3 -m pytest --gpu -m "gpu or contract" -n 4
+	python3 -m pytest --gpu -m contract tests/contract
+	python3 -m pytest --gpu -m contract tests/guest
+	python3 -m pytest --gpu -m gpu -n 4 tests/gpu
 
 bench: all
 	python3 -m benchmarks --tranche $(BUILD)/bin/tranche --out results

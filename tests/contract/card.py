@@ -40,11 +40,11 @@ def words(*values):
 
 
 def pointer_attribute(name, address):
-    return ok(cu.cuPointerGetAttribute(cu.CUpointer_attribute[f"CU_POINTER_ATTRIBUTE_{name}"], address))
+    return ok(cu.cuPointerGetAttribute(getattr(cu.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}"), address))
 
 
 def device_attribute(name):
-    return ok(cu.cuDeviceGetAttribute(cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], 0))
+    return ok(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), 0))
 
 
 def on_device(location, device=0):

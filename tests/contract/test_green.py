@@ -88,10 +88,10 @@ def test_a_node_moves_to_another_context_only_when_its_code_is_given_as_a_kernel
     (green, _), stream, seen = fence(card), card.stream(), card.zeroed(256)
     graph, node = marking_graph(card, stream, seen)
     params = ok(cu.cuGraphKernelNodeGetParams(node))
-    assert int(params.func) and int(params.kern) and int(params.ctx) == int(card.context)
+    assert int(params.func) and not int(params.kern) and int(params.ctx) == int(card.context)
     params.ctx = ok(cu.cuCtxFromGreenCtx(green))
     if by == "kern":
-        params.func = 0
+        params.kern, params.func = int(params.func), 0
     ok(cu.cuGraphKernelNodeSetParams(node, params))
     expected = 8 if by == "kern" else device_attribute("MULTIPROCESSOR_COUNT")
     assert len(sms_of_graph(card, graph, stream, seen)) == expected

@@ -20,7 +20,13 @@ def reserved(pool):
 
 
 def graph_memory(name):
-    return int(ok(cu.cuDeviceGetGraphMemAttribute(0, cu.CUgraphMem_attribute[f"CU_GRAPH_MEM_ATTR_{name}_MEM_CURRENT"])))
+    return int(
+        ok(
+            cu.cuDeviceGetGraphMemAttribute(
+                0, getattr(cu.CUgraphMem_attribute, f"CU_GRAPH_MEM_ATTR_{name}_MEM_CURRENT")
+            )
+        )
+    )
 
 
 def allocating_graph(size):

@@ -111,8 +111,10 @@ class Tranche:
 
     def shut_down(self):
         """Stops everything, and returns what should have gone and did not."""
-        self.stop_started()
-        result = self.cli("shutdown")
+        try:
+            self.stop_started()
+        finally:
+            result = self.cli("shutdown")
         leaks = [f"shutdown failed: {result.stderr}"] if result.returncode != 0 else []
         deadline = time.monotonic() + 10
         while (left := processes_of(self.state_dir)) and time.monotonic() < deadline:

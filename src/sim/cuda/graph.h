@@ -29,8 +29,8 @@ struct Graph : Object<Graph, CUgraph, CUDA_ERROR_INVALID_VALUE> {
   std::weak_ptr<Graph> instance;  // a graph with memory nodes may have only one
 };
 
-// Turns what a program passed for a node of that type into work. `current` is the work that it replaces, if any.
-Work work_from(int type, const void* params, const Work* current = nullptr);
+// Turns what a program passed for a node of that type into work.
+Work work_from(int type, const void* params);
 // Where the parameters for work_from are in the generic form.
 const void* params_in(const CUgraphNodeParams& generic);
 CUDA_KERNEL_NODE_PARAMS_v2 widen(const CUDA_KERNEL_NODE_PARAMS_v1* params);

@@ -103,7 +103,7 @@ Node& switchable_node_in(CUgraphExec exec, CUgraphNode original) {
 void edit(CUgraphExec exec, CUgraphNode original, int type, const void* params) {
   Node& node = node_in(exec, original);
   require(node.type() == type && type != CU_GRAPH_NODE_TYPE_MEM_ALLOC && type != CU_GRAPH_NODE_TYPE_MEM_FREE);
-  const Work work = work_from(type, params, &node.work);
+  const Work work = work_from(type, params);
   if (const auto* launch = std::get_if<Launch>(&work)) require(launch->context == std::get<Launch>(node.work).context);
   if (const auto* child = std::get_if<ChildGraph>(&work)) {
     require(obstacle(*std::get<ChildGraph>(node.work).graph, *child->graph).result == CU_GRAPH_EXEC_UPDATE_SUCCESS);

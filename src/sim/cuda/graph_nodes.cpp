@@ -8,11 +8,11 @@
 namespace tranche::sim {
 namespace {
 
-// `ctx` counts only where the code is given as a CUkernel. A CUfunction leaves a node in the context that it is in.
-Context& context_for(const CUDA_KERNEL_NODE_PARAMS_v2& params, const Work* current) {
+// `ctx` is ignored while `func` is a CUfunction, which takes the node to the context that the caller uses it in.
+Context& context_for(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
   const Function* function = Function::find(params.func);
   if (function == nullptr) return context_or_current(params.ctx);
-  Context& context = current != nullptr ? *std::get<Launch>(*current).context : current_context();
+  Context& context = current_context();
   return &context.root() == function->context.get() ? context : *function->context;
 }
 
@@ -49,7 +49,7 @@ void add_generic(CUgraphNode* result, CUgraph graph, const CUgraphNode* after, s
 void set(CUgraphNode handle, int type, const void* params) {
   Node& node = Node::from(handle);
   require(node.type() == type && type != CU_GRAPH_NODE_TYPE_MEM_ALLOC && type != CU_GRAPH_NODE_TYPE_MEM_FREE);
-  node.work = work_from(type, params, &node.work);
+  node.work = work_from(type, params);
 }
 
 template <typename Kind>
@@ -70,11 +70,11 @@ void describe_kernel(CUgraphNode handle, Params* params) {
 
 }  // namespace
 
-Work work_from(int type, const void* params, const Work* current) {
+Work work_from(int type, const void* params) {
   switch (type) {
     case CU_GRAPH_NODE_TYPE_KERNEL: {
       const auto& kernel = as<CUDA_KERNEL_NODE_PARAMS_v2>(params);
-      return launch_from(kernel, context_for(kernel, current));
+      return launch_from(kernel, context_for(kernel));
     }
     case CU_GRAPH_NODE_TYPE_MEMCPY:
       return checked(copy_from(as<CUDA_MEMCPY3D>(params)));
@@ -225,7 +225,9 @@ SIM_CALL(cuGraphKernelNodeGetParams, 10000, CUgraphNode node, CUDA_KERNEL_NODE_P
 
 SIM_CALL(cuGraphKernelNodeGetParams_v2, 12000, CUgraphNode node, CUDA_KERNEL_NODE_PARAMS_v2* params) {
   describe_kernel(node, params);
-  params->kern = work_of<Launch>(node).function->kernel->handle();
+  // A module's function has no CUkernel that a program could name.
+  Kernel& kernel = *work_of<Launch>(node).function->kernel;
+  params->kern = kernel.owned_by_program() ? kernel.handle() : nullptr;
   params->ctx = work_of<Launch>(node).context->handle();
 }
 

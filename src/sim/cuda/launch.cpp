@@ -82,9 +82,11 @@ void launch_grid(CUfunction handle, unsigned width, unsigned height, CUstream st
 }  // namespace
 
 Launch launch_from(const CUDA_KERNEL_NODE_PARAMS_v2& params, Context& context) {
-  // A CUkernel is accepted in place of a CUfunction.
-  Kernel* kernel = Kernel::find(params.func != nullptr ? static_cast<void*>(params.func) : params.kern);
-  Function& function = kernel != nullptr ? function_in(context, *kernel) : Function::from(params.func);
+  // Either field takes a CUkernel or a CUfunction.
+  void* code = params.func != nullptr ? static_cast<void*>(params.func) : params.kern;
+  Kernel* kernel = Kernel::find(code);
+  Function& function =
+      kernel != nullptr ? function_in(context, *kernel) : Function::from(static_cast<CUfunction>(code));
   require(function.context.get() == &context.root(), CUDA_ERROR_INVALID_HANDLE);
   const Dimensions grid{params.gridDimX, params.gridDimY, params.gridDimZ};
   const Dimensions block{params.blockDimX, params.blockDimY, params.blockDimZ};
