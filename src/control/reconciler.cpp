@@ -170,8 +170,12 @@ void Reconciler::watch(const std::vector<host::CardCensus>& survey) {
   surveying_ = false;
   Attribution attribution = roster_.attribute(survey);
   for (LivePartition& live : roster_.all()) {
-    for (const host::Finding& finding :
-         live.watchdog.review(live.partition.status, attribution.presences[&live], Clock::now())) {
+    const std::vector<host::Presence>& presences = attribution.presences[&live];
+    std::vector<host::Finding> findings = live.watchdog.review(live.partition.status, presences, Clock::now());
+    const bool has_contexts =
+        std::ranges::any_of(live.attendance.attendees, [](const host::Attendee& one) { return one.contexts > 0; });
+    if (auto blind = live.watchdog.review_sight(has_contexts, presences, Clock::now())) findings.push_back(*blind);
+    for (const host::Finding& finding : findings) {
       // A partition that is being stopped has clients that were detached on purpose.
       if (!finding.culprit && live.partition.status.state == State::kStopping) continue;
       record(live, Severity::kWarning, finding.reason, finding.message);

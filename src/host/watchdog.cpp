@@ -1,6 +1,7 @@
 #include "host/watchdog.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 
@@ -59,6 +60,19 @@ std::vector<Finding> Watchdog::review(const model::PartitionStatus& status, cons
     if (auto finding = review_sum(placement, presences, now)) findings.push_back(std::move(*finding));
   }
   return findings;
+}
+
+std::optional<Finding> Watchdog::review_sight(bool has_contexts, const std::vector<Presence>& presences,
+                                              Clock::time_point now) {
+  if (!has_contexts || !presences.empty()) {
+    unseen_since_.reset();
+    return std::nullopt;
+  }
+  if (!unseen_since_) unseen_since_ = now;
+  if (now - *unseen_since_ < kUnseenFor || std::exchange(reported_unseen_, true)) return std::nullopt;
+  return Finding{"Unwatched",
+                 "NVML lists none of its processes by a PID of the daemon's, so one that got round the guest library "
+                 "would not be stopped; run the daemon in the host's PID namespace, as with docker's --pid=host"};
 }
 
 std::optional<Finding> Watchdog::review_sum(const model::Placement& placement, const std::vector<Presence>& presences,

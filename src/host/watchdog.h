@@ -16,6 +16,8 @@ namespace tranche::host {
 // The driver can grow local memory and load code at a launch, where no hook sees it coming.
 inline constexpr std::uint64_t kToleranceBytes = 256 * kMiB;
 inline constexpr Duration kTolerated = 1s;
+// Longer than a large context takes to end, during which only the ledger knows of it.
+inline constexpr Duration kUnseenFor = 5s;
 
 // One of the partition's processes on one GPU.
 struct Presence {
@@ -37,6 +39,9 @@ class Watchdog {
   std::vector<Finding> review(const model::PartitionStatus& status, const std::vector<Presence>& presences,
                               Clock::time_point now);
 
+  // Called once a round too: whether NVML shows none of a partition that has CUDA contexts, so that it is blind.
+  std::optional<Finding> review_sight(bool has_contexts, const std::vector<Presence>& presences, Clock::time_point now);
+
  private:
   std::optional<Finding> review_sum(const model::Placement& placement, const std::vector<Presence>& presences,
                                     Clock::time_point now);
@@ -46,6 +51,8 @@ class Watchdog {
   std::set<Charge> reported_;
   std::set<ProcessId> condemned_;
   std::map<unsigned, Clock::time_point> over_since_;  // by GPU
+  std::optional<Clock::time_point> unseen_since_;
+  bool reported_unseen_ = false;
 };
 
 }  // namespace tranche::host

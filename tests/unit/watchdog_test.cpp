@@ -40,6 +40,17 @@ TEST_F(WatchdogTest, ProcessWithNoSlotIsCondemnedOnceInItsSecondRoundRunning) {
   expect_quiet(10, {stray});
 }
 
+TEST(WatchdogSight, PartitionThatNvmlNeverShowsIsReportedOnce) {
+  Watchdog watchdog;
+  const Clock::time_point start;
+  EXPECT_FALSE(watchdog.review_sight(false, {}, start));
+  EXPECT_FALSE(watchdog.review_sight(true, {}, start + 10s));
+  EXPECT_FALSE(watchdog.review_sight(true, {attached(7, kGiB)}, start + 20s));
+  EXPECT_FALSE(watchdog.review_sight(true, {}, start + 30s));
+  EXPECT_EQ(watchdog.review_sight(true, {}, start + 40s).value_or(Finding{}).reason, "Unwatched");
+  EXPECT_FALSE(watchdog.review_sight(true, {}, start + 50s));
+}
+
 TEST_F(WatchdogTest, ExitingProcessThatHasLetGoOfItsSlotIsLeftAlone) {
   Presence leaving = attached(7, 2 * kGiB);
   leaving.attached = false;
