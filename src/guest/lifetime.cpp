@@ -14,6 +14,7 @@
 #include "guest/memory/ipc.h"
 #include "guest/memory/meter.h"
 #include "guest/memory/pools.h"
+#include "guest/memory/retire.h"
 
 namespace tranche::guest::lifetime {
 namespace {
@@ -54,6 +55,7 @@ void dismantle(const Context& context) {
 // After it has: the memory that the driver would have freed, had it been the one to allocate it.
 void settle(const Context& root) {
   for (const Context& context : contexts::with_root(root.handle)) contexts::remove(context.handle);
+  retire::forget_all_of(root.handle);
   heap::free_all_of(root.handle);
   ipc::close_all_of(root.handle);
   allocations::forget_all_of(root.handle, root.gpu);
@@ -131,6 +133,8 @@ CUresult reset_primary(CUdevice device, DriverCall call) {
   const std::optional<Context> context = contexts::primary_of(device);
   if (!context) return call();
   const Lock lock(primaries[context->gpu].mutex);
+  // A reset leaves contexts from cuCtxCreate alone, and this one is standing in for some.
+  if (primaries[context->gpu].stand_ins != 0) return CUDA_SUCCESS;
   drain(*context);
   dismantle(*context);
   TRANCHE_TRY(call());

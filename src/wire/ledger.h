@@ -25,7 +25,7 @@ struct alignas(64) Slot {
   std::atomic<std::uint32_t> contexts;  // over all GPUs
   std::array<std::uint64_t, 14> spare;
   std::array<std::atomic<std::uint64_t>, kMaxGpus> charged_bytes;
-  // The part of charged_bytes that NVML attributes to no process: managed memory.
+  // The part of charged_bytes that NVML attributes to no process, such as managed memory.
   std::array<std::atomic<std::uint64_t>, kMaxGpus> unattributed_bytes;
   std::array<std::uint64_t, kMaxGpus> spare_by_gpu;
 };

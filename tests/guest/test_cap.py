@@ -118,22 +118,47 @@ def test_spare_pool_memory_is_charged_until_another_route_needs_it(tranche):
     assert agent.call(gpu.try_alloc, GiB) == 0
 
 
-def alternate_scratch_graphs(size):
+def allocating_graph(size, frees=True, flags=0):
     stream = gpu.new_stream()
 
     def record():
-        ok(cu.cuMemFreeAsync(ok(cu.cuMemAllocAsync(size, stream)), stream))
+        address = ok(cu.cuMemAllocAsync(size, stream))
+        if frees:
+            ok(cu.cuMemFreeAsync(address, stream))
 
-    executables = [ok(cu.cuGraphInstantiate(gpu.capture(stream, record), 0)) for _ in range(2)]
-    codes = [int(cu.cuGraphLaunch(executables[turn], stream)[0]) for turn in (0, 0, 1, 1, 0, 1)]
+    return ok(cu.cuGraphInstantiate(gpu.capture(stream, record), flags))
+
+
+def play(steps):
+    """Returns the result of each step, and whether the process then holds no more than the cap."""
+    stream = gpu.new_stream()
+    graphs = {
+        "scratch": allocating_graph(GiB),
+        "other scratch": allocating_graph(GiB),
+        "small": allocating_graph(MiB),
+        "keeps": allocating_graph(GiB, frees=False, flags=1),  # frees its last launch's memory at the next
+    }
+    codes = [
+        int((cu.cuMemAllocAsync(GiB, stream) if step == "allocate" else cu.cuGraphLaunch(graphs[step], stream))[0])
+        for step in steps
+    ]
     ok(cu.cuStreamSynchronize(stream))
-    return codes
+    return codes, gpu.nvml_processes()[0][1] <= CAP
 
 
-def test_graphs_that_fit_one_at_a_time_can_take_turns(tranche):
+@pytest.mark.parametrize(
+    ("steps", "codes"),
+    [
+        (["scratch", "scratch", "other scratch", "other scratch", "scratch", "other scratch"], [0] * 6),
+        (["keeps", "small", "keeps", "small", "keeps"], [0] * 5),
+        (["scratch", "allocate", "scratch"], [0, 0, OUT_OF_MEMORY]),
+        (["scratch", "keeps", "scratch"], [0, 0, OUT_OF_MEMORY]),
+    ],
+)
+def test_graph_is_refused_only_when_it_would_pass_the_cap(tranche, steps, codes):
     agent = tranche.agent("--memory", "2Gi")
     agent.call(gpu.start)
-    assert agent.call(alternate_scratch_graphs, GiB) == [0] * 6
+    assert agent.call(play, steps) == [codes, True]
 
 
 def start_in_forked_child(parent_holds, child_asks):

@@ -2,12 +2,14 @@
 
 import ctypes
 import itertools
+import threading
 
 import pytest
 from cuda.bindings import driver as cu
 
 from support import gpu, routes
 from support.gpu import GiB, MiB, ok
+from support.tranche import eventually
 
 SIZES = [1000, 5 * MiB + 1]
 
@@ -128,6 +130,86 @@ def test_ipc_opens_a_handle_from_a_program_outside_tranche(guest, driver_env, st
     native.call(gpu.write, address, "native")
     code, opened = guest.call(open_handle, native.call(export, address))
     assert (code, guest.call(gpu.read, opened, 6), guest.call(close_handle, opened)) == (0, "native", 0)
+
+
+@pytest.mark.contract
+def test_importer_is_charged_for_a_block_that_outlives_its_owner(guest, sibling):
+    _, opened = sibling.call(open_handle, guest.call(export, guest.call(gpu.alloc, 2 * GiB)))
+    guest.close()
+    eventually(lambda: 2 * GiB < sibling.call(gpu.used) < 3 * GiB)
+    assert sibling.call(gpu.try_alloc, 2 * GiB) == gpu.OUT_OF_MEMORY
+    assert sibling.call(close_handle, opened) == 0
+    assert sibling.call(gpu.try_alloc, 2 * GiB) == 0
+
+
+def close_during_capture(address):
+    busy, captured = gpu.new_stream(), gpu.new_stream()
+    gpu.launch("step", busy, address, 1, 200_000_000)
+    ok(cu.cuStreamBeginCapture(captured, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+    return close_handle(address), int(cu.cuStreamEndCapture(captured)[0]), int(cu.cuStreamSynchronize(busy)[0])
+
+
+def test_closing_a_handle_during_a_capture_leaves_it_mapped_for_running_kernels(guest, sibling):
+    _, opened = sibling.call(open_handle, guest.call(export, guest.call(gpu.alloc, 4 * MiB)))
+    assert sibling.call(close_during_capture, opened) == [0, 0, 0]
+
+
+def free_behind_a_wait():
+    stream, flag = gpu.new_stream(), ok(cu.cuMemHostAlloc(8, 2))
+    ctypes.memset(flag, 0, 8)
+    before = gpu.used()
+    address = gpu.alloc(64 * MiB)
+    ok(cu.cuStreamWaitValue32(stream, ok(cu.cuMemHostGetDevicePointer(flag, 0)), 1, 0))
+    ok(cu.cuMemFreeAsync(address, stream))
+    waiting = gpu.used() - before
+    ctypes.memset(flag, 1, 1)
+    ok(cu.cuStreamSynchronize(stream))
+    return waiting, gpu.used() - before
+
+
+def test_asynchronous_free_happens_in_stream_order_and_does_not_block(guest):
+    assert guest.call(free_behind_a_wait) == [64 * MiB, 0]
+
+
+def capture_while_another_thread_frees(captures):
+    context, stream, done = ok(cu.cuCtxGetCurrent()), gpu.new_stream(), threading.Event()
+
+    def churn():
+        ok(cu.cuCtxSetCurrent(context))
+        while not done.is_set():
+            gpu.free(gpu.alloc(512))
+
+    gpu.kernel("nothing")
+    thread = threading.Thread(target=churn)
+    thread.start()
+    try:
+        for _ in range(captures):
+            ok(cu.cuStreamBeginCapture(stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
+            gpu.launch("nothing", stream)
+            ok(cu.cuGraphDestroy(ok(cu.cuStreamEndCapture(stream))))
+    finally:
+        done.set()
+        thread.join()
+    return captures
+
+
+def test_free_never_invalidates_another_threads_capture(guest):
+    assert guest.call(capture_while_another_thread_frees, 30_000) == 30_000
+
+
+def read_after_reset():
+    ok(cu.cuInit(0))
+    ok(cu.cuCtxCreate(None, 0, 0))
+    address = gpu.alloc(MiB)
+    gpu.write(address, "kept")
+    ok(cu.cuDevicePrimaryCtxReset(0))
+    return gpu.read(address, 4)
+
+
+@pytest.mark.contract
+def test_reset_spares_a_created_context_on_a_fence(pages, driver_env, start_agent):
+    pages.set_fence(0b11)
+    assert start_agent(driver_env | pages.env).call(read_after_reset) == "kept"
 
 
 def free_under_a_running_kernel():

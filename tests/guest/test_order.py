@@ -130,6 +130,25 @@ def test_order_holds_while_the_fence_keeps_moving(pages, guest):
     assert guest.receive() == still
 
 
+def queries_beside_a_long_kernel():
+    """What a finished and a busy stream answer, for each kind of stream that is busy."""
+    answers = []
+    for busy, other in ((LEGACY, gpu.new_stream(blocking=True)), (gpu.new_stream(blocking=True), LEGACY)):
+        gpu.launch("nothing", other)
+        ok(cu.cuStreamSynchronize(other))
+        gpu.launch("spin", busy, 1_000_000_000)
+        answers.append([int(cu.cuStreamQuery(stream)[0]) for stream in (other, busy)])
+        ok(cu.cuCtxSynchronize())
+    return answers
+
+
+@pytest.mark.contract
+def test_a_fence_changes_no_answer_to_a_query(pages, guest):
+    unfenced = guest.call(queries_beside_a_long_kernel)
+    pages.set_fence(0b11)
+    assert guest.call(queries_beside_a_long_kernel) == unfenced
+
+
 def launch_from_many_threads(threads, each):
     """Launches into one stream are in some order, so equal steps have only one result."""
     context, stream, cell = ok(cu.cuCtxGetCurrent()), gpu.new_stream(), gpu.alloc(8)

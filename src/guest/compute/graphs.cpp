@@ -47,9 +47,8 @@ CUresult with_graph_moved(CUgraph graph, const Placement& placement, bool& escap
 
 // The driver runs launches of one executable graph in turn, even from different streams. Two variants are two.
 void wait_for_other_variant(Twins& twins, CUgraphExec exec, CUstream stream) {
-  if (twins.last_exec != nullptr && twins.last_exec != exec && twins.last_stream != stream && !captures::any_open()) {
-    const ContextScope scope(twins.root);
-    cuda.cuCtxSynchronize();
+  if (twins.last_exec != nullptr && twins.last_exec != exec && twins.last_stream != stream) {
+    captures::synchronise_unless_open(twins.root);
   }
   twins.last_exec = exec;
   twins.last_stream = stream;

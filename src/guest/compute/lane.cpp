@@ -124,6 +124,15 @@ CUresult Lane::bridge(Twin*& twin) {
   return CUDA_SUCCESS;
 }
 
+std::vector<CUstream> Lane::unjoined_twins() {
+  const Lock lock(domain.mutex);
+  std::vector<CUstream> streams;
+  for (const auto& twin : twins_) {
+    if (twin->launches.load() != twin->seen_by_home) streams.push_back(twin->stream);
+  }
+  return streams;
+}
+
 void Lane::copy_attributes() {
   const Lock lock(domain.mutex);
   for (const auto& twin : twins_) copy_stream_attributes(home, twin->stream);

@@ -57,6 +57,8 @@ struct Lane {
   }
   void launched_on(Twin& twin);
 
+  std::vector<CUstream> unjoined_twins();
+
   // The program changed the stream's attributes.
   void copy_attributes();
 

@@ -142,6 +142,16 @@ CUresult at_home(CUstream stream, DriverCall call) {
   return lane != nullptr ? run_at_home(*lane, call) : call();
 }
 
+// Joining would put a wait into a blocking stream, and so make it follow the legacy stream where it had no need to.
+CUresult observe(CUstream stream, FunctionRef<CUresult(CUstream)> call) {
+  Lane* lane = find(stream);
+  if (lane != nullptr && lane->kind == Lane::Kind::kLegacy) return run_at_home(*lane, [&] { return call(stream); });
+  if (lane != nullptr) {
+    for (CUstream twin : lane->unjoined_twins()) TRANCHE_TRY(call(twin));
+  }
+  return call(stream);
+}
+
 CUresult in_context(CUcontext context, DriverCall call) {
   if (context == nullptr) cuda.cuCtxGetCurrent(&context);
   for_each_domain(context, join_everything);

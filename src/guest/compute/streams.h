@@ -9,6 +9,9 @@ namespace tranche::guest::streams {
 CUresult on_twin(CUstream stream, FunctionRef<CUresult(CUstream, bool)> call);
 CUresult at_home(CUstream stream, DriverCall call);
 
+// For a query or a wait, which adds no work: `call` gets each stream that holds some of this one's, until one fails.
+CUresult observe(CUstream stream, FunctionRef<CUresult(CUstream)> call);
+
 // For a call that follows, or that everything follows, in a whole context. Null is the current one.
 CUresult in_context(CUcontext context, DriverCall call);
 

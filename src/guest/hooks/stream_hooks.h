@@ -5,8 +5,8 @@
 #include "guest/hooks/call.h"
 #include "guest/link/captures.h"
 #include "guest/link/gate.h"
-#include "guest/memory/heap.h"
 #include "guest/memory/pools.h"
+#include "guest/memory/retire.h"
 
 namespace tranche::guest::hooks {
 
@@ -60,12 +60,14 @@ CUresult launch_unfenceable(Call<S> call, Args... args) {
 
 inline CUresult synchronised(CUresult result) {
   pools::after_synchronise();
+  retire::sweep();
   return result;
 }
 
 template <typename S>
 CUresult stream_synchronize(Call<S> call, CUstream stream) {
-  return synchronised(on_stream(call, stream));
+  if (!gate::is_fenced()) return synchronised(call(stream));
+  return synchronised(streams::observe(call.stream_in(stream), [&](CUstream part) { return call(part); }));
 }
 
 template <typename S>
@@ -130,7 +132,7 @@ CUresult capture_end(Call<S> call, CUstream stream, CUgraph* graph) {
   const CUresult result = call(stream, graph);
   if (!is_capturing(call.stream_in(stream))) {
     captures::end(call.stream_in(stream));
-    heap::free_deferred();
+    retire::sweep();
   }
   return result;
 }

@@ -1,6 +1,7 @@
 #include "guest/link/captures.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <vector>
 
@@ -20,6 +21,15 @@ struct Open {
   std::vector<Capture> all;
 };
 constinit Lazy<Open> open;
+constinit std::atomic<unsigned> synchronising{0};
+
+// A synchronisation that saw no capture must get into the driver before one begins. The wait is bounded, since the
+// kernel that it waits for may in turn be waiting for this thread.
+void let_synchronisations_pass() {
+  constexpr std::uint64_t kPatienceNs = 250'000'000;
+  const std::uint64_t began_ns = monotonic_ns();
+  while (synchronising.load() != 0 && monotonic_ns() - began_ns < kPatienceNs) usleep(20);
+}
 
 }  // namespace
 
@@ -30,6 +40,7 @@ CUresult begin(CUstream stream, DriverCall call) {
     const Lock lock(open->mutex);
     open->all.push_back({stream, context, pthread_self()});
   }
+  let_synchronisations_pass();
   const CUresult result = call();
   if (result != CUDA_SUCCESS) end(stream);
   return result;
@@ -46,6 +57,18 @@ void end(CUstream stream) {
 void end_all_in(CUcontext context) {
   const Lock lock(open->mutex);
   std::erase_if(open->all, [&](const Capture& capture) { return capture.context == context; });
+}
+
+std::optional<CUresult> synchronise_unless_open(CUcontext context) {
+  {
+    const Lock lock(open->mutex);
+    if (!open->all.empty()) return std::nullopt;
+    ++synchronising;
+  }
+  const ContextScope scope(context);
+  const CUresult result = scope.result() == CUDA_SUCCESS ? cuda.cuCtxSynchronize() : scope.result();
+  --synchronising;
+  return result;
 }
 
 bool any_open() {

@@ -24,7 +24,7 @@ void publish(unsigned gpu) {
   std::uint64_t total = account.reserved;
   for (const std::uint64_t bytes : account.by_kind) total += bytes;
   partition::slot().charged_bytes[gpu] = total;
-  partition::slot().unattributed_bytes[gpu] = account[Kind::kManaged] + account[Kind::kPooledManaged];
+  partition::slot().unattributed_bytes[gpu] = account[Kind::kUnattributed] + account[Kind::kPooledManaged];
 }
 
 }  // namespace

@@ -128,17 +128,17 @@ CUresult managed(CUdeviceptr* address, size_t bytes, DriverCall call) {
   TRANCHE_TRY(contexts::current(context));
   const auto allocate = [&] {
     return record(
-        books->by_address, {context.gpu, Kind::kManaged, size_on_card(bytes), context.root}, [&] { return *address; },
-        call);
+        books->by_address, {context.gpu, Kind::kUnattributed, size_on_card(bytes), context.root},
+        [&] { return *address; }, call);
   };
   if (is_recorded(books->managed_overhead, key_of(context.root))) return allocate();
 
-  TRANCHE_TRY(budget::charge(context.gpu, Kind::kManaged, kManagedOverheadBytes, allocate));
+  TRANCHE_TRY(budget::charge(context.gpu, Kind::kUnattributed, kManagedOverheadBytes, allocate));
   std::unique_lock lock(books->mutex);
-  const Record overhead{context.gpu, Kind::kManaged, kManagedOverheadBytes, context.root};
+  const Record overhead{context.gpu, Kind::kUnattributed, kManagedOverheadBytes, context.root};
   const bool first = books->managed_overhead.emplace(key_of(context.root), overhead).second;
   lock.unlock();
-  if (!first) account::Change(context.gpu).credit(Kind::kManaged, kManagedOverheadBytes);
+  if (!first) account::Change(context.gpu).credit(Kind::kUnattributed, kManagedOverheadBytes);
   return CUDA_SUCCESS;
 }
 
@@ -156,7 +156,8 @@ CUresult array(FunctionRef<const void*()> handle, const CUDA_ARRAY3D_DESCRIPTOR&
 CUresult destroy_array(const void* handle, DriverCall call) { return release(books->by_array, key_of(handle), call); }
 
 CUresult free(CUdeviceptr address, DriverCall call) {
-  if (const std::optional<CUresult> result = heap::free_when_idle(address)) return *result;
+  const auto when_idle = [](const retire::Item& block) { return retire::after_context(block); };
+  if (const std::optional<CUresult> result = heap::free(address, when_idle)) return *result;
   if (ipc::contains(address)) return CUDA_ERROR_INVALID_VALUE;
   const CUresult result = release(books->by_address, address, call);
   pools::note_free();  // cuMemFree takes pool memory too, and synchronises
@@ -165,12 +166,9 @@ CUresult free(CUdeviceptr address, DriverCall call) {
 }
 
 CUresult free_async(CUdeviceptr address, CUstream stream, DriverCall call) {
-  const std::optional<CUresult> result = heap::free(address, [&](CUcontext) {
-    if (is_capturing(stream)) return CUDA_ERROR_INVALID_VALUE;
-    const RelaxedCapture relaxed;
-    return cuda.cuStreamSynchronize(stream);
-  });
-  if (result) return *result;
+  retire::sweep();
+  const auto in_order = [&](const retire::Item& block) { return retire::after_stream(block, stream); };
+  if (const std::optional<CUresult> result = heap::free(address, in_order)) return *result;
   pools::note_free();
   return release(books->by_address, address, call);
 }

@@ -3,6 +3,7 @@
 #include "guest/link/partition.h"
 #include "guest/memory/meter.h"
 #include "guest/memory/pools.h"
+#include "guest/memory/retire.h"
 
 namespace tranche::guest::budget {
 namespace {
@@ -67,6 +68,7 @@ CUresult charge_later(unsigned gpu, DriverCall call) {
 
 void reclaim(unsigned gpu) {
   partition::reap_dead_processes();
+  retire::sweep();
   pools::trim(gpu);
   meter::measure(gpu);
 }

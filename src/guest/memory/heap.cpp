@@ -6,7 +6,6 @@
 #include <map>
 #include <vector>
 
-#include "guest/link/captures.h"
 #include "guest/link/driver.h"
 #include "guest/memory/budget.h"
 #include "guest/memory/free_ranges.h"
@@ -30,7 +29,6 @@ struct Heap {
   std::map<CUdeviceptr, Region> regions;
   std::map<CUdeviceptr, Block> blocks;
   std::map<CUcontext, FreeRanges<kSlabBytes>> small;
-  std::vector<Block> deferred;
   std::array<DeviceSet, 64> peers_of{};
 };
 constinit Lazy<Heap> heap;
@@ -53,25 +51,18 @@ CUdeviceptr add_block(CUdeviceptr base, size_t bytes, CUcontext context) {
 }
 
 // The block is already out of `blocks`.
-void release(const Block& block) {
+void release(const retire::Item& block) {
   std::unique_lock lock(heap->mutex);
-  const auto region = find_range(heap->regions, block.base);
+  const auto region = find_range(heap->regions, block.address);
   if (region == heap->regions.end()) return;  // its context ended meanwhile
   if (block.bytes <= kLargestSmallBlock &&
-      !heap->small[block.context].give(block.base, round_up(block.bytes, kAlignment))) {
+      !heap->small[block.context].give(block.address, round_up(block.bytes, kAlignment))) {
     return;
   }
   const Region emptied = region->second;
   heap->regions.erase(region);
   lock.unlock();
   destroy(emptied);
-}
-
-// A primary context waits for the streams of its green contexts too, and so for the twins.
-CUresult synchronise(CUcontext context) {
-  const ContextScope scope(context);
-  TRANCHE_TRY(scope.result());
-  return cuda.cuCtxSynchronize();
 }
 
 // Takes the block out of the table, so that a second free of it fails.
@@ -131,45 +122,16 @@ CUresult allocate(const contexts::Context& context, size_t bytes, CUdeviceptr* a
   return CUDA_SUCCESS;
 }
 
-std::optional<CUresult> free(CUdeviceptr address, FunctionRef<CUresult(CUcontext)> wait) {
+std::optional<CUresult> free(CUdeviceptr address, FunctionRef<CUresult(const retire::Item&)> retire) {
   Block block{};
   const std::optional<CUresult> taken = take(address, block);
   if (taken != CUDA_SUCCESS) return taken;
-  const CUresult result = wait(block.context);
-  if (result == CUDA_SUCCESS) {
-    release(block);
-  } else {
+  const CUresult result = retire({block.context, block.base, block.bytes, release});
+  if (result != CUDA_SUCCESS) {
     const Lock lock(heap->mutex);
     heap->blocks[address] = block;
   }
   return result;
-}
-
-std::optional<CUresult> free_when_idle(CUdeviceptr address) {
-  if (!captures::any_open()) return free(address, [](CUcontext context) { return synchronise(context); });
-  Block block{};
-  const std::optional<CUresult> taken = take(address, block);
-  if (taken == CUDA_SUCCESS) {
-    {
-      const Lock lock(heap->mutex);
-      heap->deferred.push_back(block);
-    }
-    free_deferred();  // the capture may have ended meanwhile
-  }
-  return taken;
-}
-
-void free_deferred() {
-  if (captures::any_open()) return;
-  std::vector<Block> blocks;
-  {
-    const Lock lock(heap->mutex);
-    blocks.swap(heap->deferred);
-  }
-  for (const Block& block : blocks) {
-    synchronise(block.context);
-    release(block);
-  }
 }
 
 void free_all_of(CUcontext context) {
@@ -177,7 +139,6 @@ void free_all_of(CUcontext context) {
   {
     const Lock lock(heap->mutex);
     std::erase_if(heap->blocks, [&](const auto& entry) { return entry.second.context == context; });
-    std::erase_if(heap->deferred, [&](const Block& block) { return block.context == context; });
     std::erase_if(heap->regions, [&](const auto& entry) {
       if (entry.second.context == context) regions.push_back(entry.second);
       return entry.second.context == context;

@@ -6,6 +6,7 @@
 
 #include "guest/link/contexts.h"
 #include "guest/memory/mapping.h"
+#include "guest/memory/retire.h"
 
 namespace tranche::guest::heap {
 
@@ -22,13 +23,8 @@ bool serves(CUdevice device);
 
 CUresult allocate(const contexts::Context& context, size_t bytes, CUdeviceptr* address);
 
-// Frees a block once `wait` has seen the device finish with it. Returns nothing for an address outside the heap.
-std::optional<CUresult> free(CUdeviceptr address, FunctionRef<CUresult(CUcontext)> wait);
-
-// The same, after all work in the block's context, as cuMemFree does. While a capture is open, waiting would
-// invalidate it, so the block is set aside for free_deferred().
-std::optional<CUresult> free_when_idle(CUdeviceptr address);
-void free_deferred();
+// Frees a block through one of the functions of retire.h. Returns nothing for an address outside the heap.
+std::optional<CUresult> free(CUdeviceptr address, FunctionRef<CUresult(const retire::Item&)> retire);
 
 // Frees what a context allocated; the device has finished with it.
 void free_all_of(CUcontext context);

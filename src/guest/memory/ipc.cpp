@@ -4,10 +4,12 @@
 
 #include <bit>
 #include <map>
+#include <utility>
 
-#include "guest/link/captures.h"
 #include "guest/link/driver.h"
+#include "guest/memory/account.h"
 #include "guest/memory/ipc_channel.h"
+#include "guest/memory/ipc_owners.h"
 #include "guest/memory/ranges.h"
 
 namespace tranche::guest::ipc {
@@ -20,7 +22,9 @@ struct Import : Mapping {
   std::uint64_t owner;
   std::uint64_t owner_block_id;
   heap::Block block;
-  unsigned opens;
+  unsigned gpu;
+  unsigned opens = 1;      // 0 while it waits to be unmapped
+  bool inherited = false;  // its owner is gone, and it is charged here
 };
 
 struct Imports {
@@ -33,12 +37,33 @@ constinit Lazy<Imports> imports;
 std::optional<CUdeviceptr> reopen(const Ticket& ticket, CUcontext context) {
   const Lock lock(imports->mutex);
   for (auto& [base, import] : imports->by_base) {
-    if (import.owner != ticket.owner || import.owner_block_id != ticket.block_id || import.block.context != context)
+    if (import.opens == 0 || import.owner != ticket.owner || import.owner_block_id != ticket.block_id ||
+        import.block.context != context)
       continue;
     ++import.opens;
     return import.block.base;
   }
   return std::nullopt;
+}
+
+void inherit_from(std::uint64_t owner) {
+  const Lock lock(imports->mutex);
+  for (auto& [base, import] : imports->by_base) {
+    if (import.owner != owner || std::exchange(import.inherited, true)) continue;
+    account::Change(import.gpu).commit(account::Kind::kUnattributed, import.bytes);
+  }
+}
+
+void discard(const Import& import) {
+  import.destroy();
+  if (import.inherited) account::Change(import.gpu).credit(account::Kind::kUnattributed, import.bytes);
+}
+
+void unmap(const retire::Item& item) {
+  std::unique_lock lock(imports->mutex);
+  const auto node = imports->by_base.extract(item.address);
+  lock.unlock();
+  if (!node.empty()) discard(node.mapped());
 }
 
 CUresult open_ticket(CUdeviceptr* address, const Ticket& ticket) {
@@ -53,17 +78,24 @@ CUresult open_ticket(CUdeviceptr* address, const Ticket& ticket) {
   }
 
   ipc_channel::Offer offer{};
-  int fd = -1;
-  TRANCHE_TRY(ipc_channel::redeem(ticket, offer, fd));
-  Import import{{}, ticket.owner, ticket.block_id, {}, 1};
-  const CUresult result = import.import(fd, offer.mapping_bytes, only(context.device));
-  ::close(fd);
-  TRANCHE_TRY(result);
+  ipc_channel::Descriptors descriptors{};
+  TRANCHE_TRY(ipc_channel::redeem(ticket, offer, descriptors));
+  Import import{{}, ticket.owner, ticket.block_id, {}, context.gpu};
+  const CUresult result = import.import(descriptors.memory, offer.mapping_bytes, only(context.device));
+  ::close(descriptors.memory);
+  if (result != CUDA_SUCCESS) {
+    ::close(descriptors.lifeline);
+    return result;
+  }
 
   *address = import.base + (ticket.address - offer.mapping_base);
   import.block = {*address, offer.block_bytes, heap::next_block_id(), context.root};
-  const Lock lock(imports->mutex);
-  imports->by_base[import.base] = import;
+  {
+    const Lock lock(imports->mutex);
+    imports->by_base[import.base] = import;
+  }
+  // If its death would go unnoticed, the block is charged twice, which errs on the side of the cap.
+  if (!ipc_owners::watch(ticket.owner, descriptors.lifeline, inherit_from)) inherit_from(ticket.owner);
   return CUDA_SUCCESS;
 }
 
@@ -90,25 +122,17 @@ std::optional<CUresult> close(CUdeviceptr address) {
   std::unique_lock lock(imports->mutex);
   const auto found = find_range(imports->by_base, address);
   if (found == imports->by_base.end()) return std::nullopt;
-  if (found->second.block.base != address) return CUDA_ERROR_INVALID_VALUE;
+  if (found->second.block.base != address || found->second.opens == 0) return CUDA_ERROR_INVALID_VALUE;
   if (--found->second.opens != 0) return CUDA_SUCCESS;
-  const Import closed = found->second;
-  imports->by_base.erase(found);
+  const retire::Item item{found->second.block.context, found->first, found->second.bytes, unmap};
   lock.unlock();
-
-  // The driver's own close waits for kernels that still use the block.
-  if (!captures::any_open()) {
-    const ContextScope scope(closed.block.context);
-    cuda.cuCtxSynchronize();
-  }
-  closed.destroy();
-  return CUDA_SUCCESS;
+  return retire::after_context(item);
 }
 
 void close_all_of(CUcontext context) {
   const Lock lock(imports->mutex);
   std::erase_if(imports->by_base, [&](const auto& entry) {
-    if (entry.second.block.context == context) entry.second.destroy();
+    if (entry.second.block.context == context) discard(entry.second);
     return entry.second.block.context == context;
   });
 }

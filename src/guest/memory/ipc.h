@@ -1,5 +1,5 @@
-// CUDA's legacy IPC calls, for the heap's blocks. The owner stays charged for a block; importers are not.
-// Each function returns nothing for memory or a handle that is the driver's own.
+// CUDA's legacy IPC calls, for the heap's blocks. A block is charged to its owner, and to its importers once that is
+// gone. Each function returns nothing for memory or a handle that is the driver's own.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,6 @@
 #include "guest/memory/ipc_channel.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -7,11 +8,11 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 #include <cstdio>
 #include <cstring>
 
 #include "guest/link/driver.h"
+#include "guest/link/thread.h"
 
 namespace tranche::guest::ipc_channel {
 namespace {
@@ -19,8 +20,9 @@ namespace {
 constexpr timeval kOwnerPatience{.tv_sec = 1};
 constexpr timeval kImporterPatience{.tv_sec = 30};
 
-constinit std::mutex mutex;  // guards starting; the two below are fixed afterwards
+constinit std::mutex mutex;  // guards starting; what follows is fixed afterwards
 int listener = -1;
+std::array<int, 2> lifeline{-1, -1};
 Ticket identity{};
 
 template <typename Use>
@@ -43,14 +45,14 @@ auto uninterrupted(Call call) {
   return result;
 }
 
-// An Offer with room for one descriptor.
+// An Offer with room for its descriptors.
 struct Envelope {
   explicit Envelope(Offer& offer) : body{&offer, sizeof offer} {}
   Envelope(const Envelope&) = delete;
   Envelope& operator=(const Envelope&) = delete;
 
   iovec body;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(Descriptors))> control{};
   msghdr header{.msg_iov = &body, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
 };
 
@@ -71,8 +73,9 @@ void answer(int peer) {
   Envelope envelope(offer);
   if (offer.result == CUDA_SUCCESS) {
     cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
-    *rights = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+    *rights = {.cmsg_len = CMSG_LEN(sizeof(Descriptors)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    const Descriptors descriptors{fd, lifeline[0]};
+    std::memcpy(CMSG_DATA(rights), &descriptors, sizeof descriptors);
   } else {
     envelope.header.msg_controllen = 0;
   }
@@ -94,42 +97,31 @@ void* serve(void*) {
   }
 }
 
-// The thread starts with every signal blocked, so that it never takes one of the program's.
-bool start_thread() {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread{};
-  const bool started = pthread_create(&thread, nullptr, serve, nullptr) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (started) pthread_detach(thread);
-  return started;
-}
-
 CUresult start() {
   std::array<std::uint64_t, 3> random{};
   if (getrandom(random.data(), sizeof random, 0) != sizeof random) return CUDA_ERROR_OPERATING_SYSTEM;
   identity = {.magic = Ticket::kMagic, .owner = random[0], .secret = {random[1], random[2]}};
 
+  if (lifeline[0] < 0 && pipe2(lifeline.data(), O_CLOEXEC) != 0) return CUDA_ERROR_OPERATING_SYSTEM;
   listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
   if (listener < 0) return CUDA_ERROR_OPERATING_SYSTEM;
   if (at_address(identity.owner, [](sockaddr* address, socklen_t length) { return bind(listener, address, length); }) !=
           0 ||
-      listen(listener, SOMAXCONN) != 0 || !start_thread()) {
+      listen(listener, SOMAXCONN) != 0 || !start_thread(serve)) {
     close(listener);
     listener = -1;
     return CUDA_ERROR_OPERATING_SYSTEM;
   }
-  // A forked child that kept the socket would leave importers waiting on a dead owner.
+  // A forked child that kept these would hide the owner's death from importers.
   pthread_atfork(nullptr, nullptr, [] {
-    if (listener >= 0) close(listener);
+    if (listener < 0) return;
+    for (const int fd : {listener, lifeline[0], lifeline[1]}) close(fd);
     listener = -1;
   });
   return CUDA_SUCCESS;
 }
 
-CUresult ask(int owner, const Ticket& ticket, Offer& offer, int& fd) {
+CUresult ask(int owner, const Ticket& ticket, Offer& offer, Descriptors& descriptors) {
   set_patience(owner, kImporterPatience);
   const auto reach = [&](sockaddr* address, socklen_t length) {
     return uninterrupted([&] { return connect(owner, address, length); });
@@ -142,8 +134,8 @@ CUresult ask(int owner, const Ticket& ticket, Offer& offer, int& fd) {
   }
   TRANCHE_TRY(offer.result);
   const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
-  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return CUDA_ERROR_OPERATING_SYSTEM;
-  std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
+  if (rights == nullptr || rights->cmsg_len != CMSG_LEN(sizeof descriptors)) return CUDA_ERROR_OPERATING_SYSTEM;
+  std::memcpy(&descriptors, CMSG_DATA(rights), sizeof descriptors);
   return CUDA_SUCCESS;
 }
 
@@ -163,10 +155,10 @@ bool issued_here(const Ticket& ticket) {
   return listener >= 0 && ticket.owner == identity.owner;
 }
 
-CUresult redeem(const Ticket& ticket, Offer& offer, int& fd) {
+CUresult redeem(const Ticket& ticket, Offer& offer, Descriptors& descriptors) {
   const int owner = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
   if (owner < 0) return CUDA_ERROR_OPERATING_SYSTEM;
-  const CUresult result = ask(owner, ticket, offer, fd);
+  const CUresult result = ask(owner, ticket, offer, descriptors);
   close(owner);
   return result;
 }

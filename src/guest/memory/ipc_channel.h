@@ -29,11 +29,16 @@ struct Offer {
   std::uint64_t block_bytes;
 };
 
+struct Descriptors {
+  int memory;
+  int lifeline;  // a pipe that hangs up when the owner is gone
+};
+
 // Starts serving, on a thread of the guest's, if this is the first ticket.
 CUresult issue(const heap::Block& block, Ticket& ticket);
 bool issued_here(const Ticket& ticket);
 
-// On success the caller owns `fd`.
-CUresult redeem(const Ticket& ticket, Offer& offer, int& fd);
+// On success the caller owns the descriptors.
+CUresult redeem(const Ticket& ticket, Offer& offer, Descriptors& descriptors);
 
 }  // namespace tranche::guest::ipc_channel

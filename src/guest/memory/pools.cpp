@@ -32,6 +32,15 @@ std::uint64_t attribute(CUmemoryPool pool, int which) {
   return cuda.cuMemPoolGetAttribute(pool, which, &value) == CUDA_SUCCESS ? value : 0;
 }
 
+// The caller holds the lock.
+std::uint64_t graph_attribute(unsigned gpu) {
+  cuuint64_t bytes = 0;
+  if (const std::optional<CUdevice> device = pools->graph_device[gpu]) {
+    cuda.cuDeviceGetGraphMemAttribute(*device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &bytes);
+  }
+  return bytes;
+}
+
 // Returns whether any pool has memory that it could give back.
 bool refresh_all() {
   for (unsigned gpu = 0; gpu < partition::grant().gpu_count; ++gpu) refresh(gpu);
@@ -87,13 +96,15 @@ void watch_graph_memory(unsigned gpu, CUdevice device) {
   pools->graph_device[gpu] = device;
 }
 
+std::uint64_t graph_bytes(unsigned gpu) {
+  const Lock lock(pools->mutex);
+  return graph_attribute(gpu);
+}
+
 std::uint64_t refresh(unsigned gpu) {
   const Lock lock(pools->mutex);
-  cuuint64_t pinned = 0;
-  cuuint64_t managed = 0;
-  if (const std::optional<CUdevice> device = pools->graph_device[gpu]) {
-    cuda.cuDeviceGetGraphMemAttribute(*device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &pinned);
-  }
+  std::uint64_t pinned = graph_attribute(gpu);
+  std::uint64_t managed = 0;
   for (const Pool& pool : pools->all) {
     if (pool.gpu == gpu)
       (pool.managed ? managed : pinned) += attribute(pool.handle, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);

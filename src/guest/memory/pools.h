@@ -18,6 +18,7 @@ std::uint64_t spare_bytes(CUmemoryPool pool);
 
 // Starts counting the device's graph memory.
 void watch_graph_memory(unsigned gpu, CUdevice device);
+std::uint64_t graph_bytes(unsigned gpu);
 
 // Asks the driver what the GPU's pools hold, charges that and returns it.
 std::uint64_t refresh(unsigned gpu);

@@ -21,13 +21,14 @@ namespace {
 
 using Footprint = std::array<std::uint64_t, wire::kMaxGpus>;
 
+struct Graph {
+  Footprint footprint{};
+  bool has_run = false;  // so its memory may still be on the card
+};
+
 struct Graphs {
   std::mutex mutex;  // nothing else is taken while it is held
-  std::map<CUgraphExec, Footprint> footprints;
-  // Launching the same graph into the same stream again reuses its memory, if the pools have not changed since.
-  CUgraphExec last_exec = nullptr;
-  CUstream last_stream = nullptr;
-  Footprint pooled_after_last{};
+  std::map<CUgraphExec, Graph> by_exec;
 };
 constinit Lazy<Graphs> graphs;
 
@@ -58,20 +59,27 @@ Footprint footprint_of(CUgraph graph) {
   return footprint;
 }
 
-Footprint refresh_pools(const Footprint& footprint) {
-  Footprint pooled{};
-  for (unsigned gpu = 0; gpu < wire::kMaxGpus; ++gpu) pooled[gpu] = footprint[gpu] != 0 ? pools::refresh(gpu) : 0;
-  return pooled;
-}
-
 // Holds room on each GPU from `gpu` on, around the call. Returns nothing if there is none.
-std::optional<CUresult> with_room(const Footprint& footprint, unsigned gpu, DriverCall call) {
-  while (gpu < wire::kMaxGpus && footprint[gpu] == 0) ++gpu;
+//
+// Where the whole footprint does not fit, a graph that has run may need none of it. No call says so, but an upload
+// takes what a launch would, and unlike a launch it can be undone.
+std::optional<CUresult> with_room(const Graph& graph, unsigned gpu, DriverCall upload, DriverCall call) {
+  constexpr std::uint64_t kMaxAgeNs = 50'000'000;
+  while (gpu < wire::kMaxGpus && graph.footprint[gpu] == 0) ++gpu;
   if (gpu == wire::kMaxGpus) return call();
-  meter::measure(gpu);
+  meter::measure_if_older(gpu, kMaxAgeNs);
   account::Change change(gpu);
-  if (!change.try_reserve(footprint[gpu])) return std::nullopt;
-  const std::optional<CUresult> result = with_room(footprint, gpu + 1, call);
+  if (!change.try_reserve(graph.footprint[gpu])) {
+    const std::uint64_t before = pools::graph_bytes(gpu);
+    const std::uint64_t least = wire::saturating_sub(graph.footprint[gpu], before);
+    if (!graph.has_run || !change.try_reserve(least)) return std::nullopt;
+    upload();
+    if (!change.try_reserve(wire::saturating_sub(pools::graph_bytes(gpu), before + least))) {
+      pools::refresh(gpu);
+      return std::nullopt;
+    }
+  }
+  const std::optional<CUresult> result = with_room(graph, gpu + 1, upload, call);
   pools::refresh(gpu);
   return result;
 }
@@ -138,45 +146,39 @@ void set_graph(CUgraphExec exec, CUgraph graph) {
   forget_graph(exec);
   if (footprint == Footprint{}) return;
   const Lock lock(graphs->mutex);
-  graphs->footprints[exec] = footprint;
-  allocating_graphs = graphs->footprints.size();
+  graphs->by_exec[exec] = {footprint};
+  allocating_graphs = graphs->by_exec.size();
 }
 
 void forget_graph(CUgraphExec exec) {
   const Lock lock(graphs->mutex);
-  graphs->footprints.erase(exec);
-  if (graphs->last_exec == exec) graphs->last_exec = nullptr;
-  allocating_graphs = graphs->footprints.size();
+  graphs->by_exec.erase(exec);
+  allocating_graphs = graphs->by_exec.size();
 }
 
 CUresult run_graph(CUgraphExec exec, CUstream stream, DriverCall call) {
   std::unique_lock lock(graphs->mutex);
-  const auto found = graphs->footprints.find(exec);
-  const Footprint footprint = found != graphs->footprints.end() ? found->second : Footprint{};
-  const bool repeated = graphs->last_exec == exec && graphs->last_stream == stream;
-  const Footprint pooled_after_last = graphs->pooled_after_last;
+  const auto found = graphs->by_exec.find(exec);
+  const Graph graph = found != graphs->by_exec.end() ? found->second : Graph{};
   lock.unlock();
-  if (footprint == Footprint{} || is_capturing(stream)) return call();
+  if (graph.footprint == Footprint{} || is_capturing(stream)) return call();
 
-  std::optional<CUresult> result =
-      repeated && refresh_pools(footprint) == pooled_after_last ? call() : with_room(footprint, 0, call);
-  if (!result) {
-    // Earlier graphs in this stream may hold the very memory that this one would reuse.
+  const auto upload = [&] { return cuda.cuGraphUpload(exec, stream); };
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    if (const std::optional<CUresult> result = with_room(graph, 0, upload, call)) {
+      lock.lock();
+      const auto same = graphs->by_exec.find(exec);
+      if (*result == CUDA_SUCCESS && same != graphs->by_exec.end()) same->second.has_run = true;
+      return *result;
+    }
+    // Earlier graphs in this stream may hold the very memory that this one would reuse, and an upload is undone here.
     const RelaxedCapture relaxed;
     cuda.cuStreamSynchronize(stream);
     for (unsigned gpu = 0; gpu < wire::kMaxGpus; ++gpu) {
-      if (footprint[gpu] != 0) budget::reclaim(gpu);
+      if (graph.footprint[gpu] != 0) budget::reclaim(gpu);
     }
-    result = with_room(footprint, 0, call);
   }
-  if (!result) return budget::refuse();
-
-  const Footprint pooled = refresh_pools(footprint);
-  lock.lock();
-  graphs->last_exec = *result == CUDA_SUCCESS ? exec : nullptr;
-  graphs->last_stream = stream;
-  graphs->pooled_after_last = pooled;
-  return *result;
+  return budget::refuse();
 }
 
 }  // namespace tranche::guest::stream_ordered
