@@ -130,4 +130,11 @@ bool locked_by_another(const Fd& fd, off_t byte) {
   return fcntl(fd.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
 }
 
+bool has_locks(const std::string& path) {
+  const Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct flock range = one_byte(0);
+  range.l_len = 0;  // to the end, and beyond
+  return fd && fcntl(fd.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
 }  // namespace tranche

@@ -61,4 +61,7 @@ void remove_tree(const std::string& path);
 bool try_lock(const Fd& fd, off_t byte = 0);
 bool locked_by_another(const Fd& fd, off_t byte = 0);
 
+// Whether anyone holds a lock on any part of the file.
+bool has_locks(const std::string& path);
+
 }  // namespace tranche

@@ -28,6 +28,7 @@ class StateDirectory {
   std::string daemon_lock() const { return root_ + "/daemon.lock"; }
   std::string start_lock() const { return root_ + "/start.lock"; }
   std::string tenure() const { return root_ + "/tenure"; }
+  std::string tenure_config() const { return root_ + "/tenure.yaml"; }
   std::string partitions() const { return root_ + "/partitions"; }
   std::string partition(const std::string& uid) const { return partitions() + "/" + uid; }
   std::string mps() const { return root_ + "/mps"; }

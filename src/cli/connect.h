@@ -5,8 +5,10 @@
 
 namespace tranche::cli {
 
+enum class Purpose { kUse, kShutdown };
+
 // A client of the state directory's daemon, which is started if there is none.
-client::Client connect(const Context& context);
+client::Client connect(const Context& context, Purpose purpose = Purpose::kUse);
 
 // Whether some process is that daemon, even if it does not listen yet, or any more.
 bool daemon_exists(const StateDirectory& state);

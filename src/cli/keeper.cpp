@@ -16,6 +16,10 @@
 namespace tranche::cli {
 namespace {
 
+// Signals wait while the keeper does, so a stuck daemon gets little time. Detaching a client takes more than a query.
+constexpr Duration kTimeToSignal = 5s;
+constexpr Duration kTimeForNews = 3s;
+
 // What the command would have inherited, had there been no keeper.
 struct Inheritance {
   sigset_t mask{};
@@ -103,9 +107,9 @@ int Keeper::keep(const std::string& program) {
 void Keeper::forward(int signal, ProcessId command) const {
   if (partition_.status.isolation == model::Isolation::kMps && !survives(command.pid, signal)) {
     try {
-      return client_.signal(partition_.name, {command, signal});
+      return client_.signal(partition_.name, {command, signal}, kTimeToSignal);
     } catch (const Error&) {
-      // With no daemon to detach it, the command must still get its signal.
+      // With no daemon to detach it, or a stuck one, the command must still get its signal.
     }
   }
   send_signal(command, signal);
@@ -113,7 +117,7 @@ void Keeper::forward(int signal, ProcessId command) const {
 
 void Keeper::pass_on_news() {
   try {
-    for (const model::Event& event : client_.events(partition_.name, last_event_)) {
+    for (const model::Event& event : client_.events(partition_.name, last_event_, kTimeForNews)) {
       last_event_ = event.id;
       if (event.partition_uid != partition_.uid || event.severity != model::Severity::kWarning) continue;
       tell(text("{}: {}", partition_.name, event.message));

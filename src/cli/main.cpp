@@ -66,6 +66,7 @@ void declare(CLI::App& app, CommandLine& line) {
   add(serve, "--config", "FILE", line.serve.config, "Tenants and settings, in YAML");
   add(serve, "--listen", "HOST:PORT", line.serve.listen, "")->group("");
   serve->add_flag("--on-demand", line.serve.on_demand)->group("");
+  serve->add_flag("--for-shutdown", line.serve.for_shutdown)->group("");
 
   // The roles that the daemon starts.
   app.add_subcommand("probe")->group("");

@@ -13,7 +13,7 @@ int shutdown(const Context& context) {
   if (!driver) return 0;
 
   // A daemon that crashed may have left partitions and MPS running, and it takes a new one to end them.
-  const client::Client client = connect({state, *driver});
+  const client::Client client = connect({state, *driver}, Purpose::kShutdown);
   const auto daemon = find_process(client.host().value_or(model::Host{}).pid);
   try {
     client.shut_down();

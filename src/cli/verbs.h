@@ -32,7 +32,8 @@ struct GetFlags {
 
 struct ServeFlags {
   Flag config, listen;
-  bool on_demand = false;  // standard error is a pipe to whoever waits for the daemon to be ready
+  bool on_demand = false;     // standard error is a pipe to whoever waits for the daemon to be ready
+  bool for_shutdown = false;  // it is wanted only to end what an earlier daemon left
 };
 
 int run(const Context& context, const RunFlags& flags);

@@ -50,9 +50,9 @@ std::vector<model::Tenant> Client::tenants(const Name& name) const {
   return decode<std::vector<model::Tenant>>(call("GET", "/tenants"));
 }
 
-std::vector<model::Event> Client::events(const Name& partition, std::uint64_t after_id) const {
+std::vector<model::Event> Client::events(const Name& partition, std::uint64_t after_id, Duration patience) const {
   const std::string filter = partition ? "&partition=" + model::parse_name(*partition) : "";
-  return decode<std::vector<model::Event>>(call("GET", text("/events?after={}{}", after_id, filter)));
+  return decode<std::vector<model::Event>>(call("GET", text("/events?after={}{}", after_id, filter), {}, patience));
 }
 
 model::Partition Client::create(const model::Partition& partition) const {
@@ -63,8 +63,8 @@ model::LaunchSpec Client::launch_spec(const std::string& partition) const {
   return decode<model::LaunchSpec>(call("GET", text("/partitions/{}/launch", partition)));
 }
 
-void Client::signal(const std::string& partition, const model::SignalRequest& request) const {
-  call("POST", text("/partitions/{}/signal", partition), model::encode(request));
+void Client::signal(const std::string& partition, const model::SignalRequest& request, Duration patience) const {
+  call("POST", text("/partitions/{}/signal", partition), model::encode(request), patience);
 }
 
 void Client::release(const model::Partition& partition) const {

@@ -12,6 +12,8 @@
 
 namespace tranche::client {
 
+inline constexpr Duration kUsualPatience = 2min;
+
 class Client {
  public:
   explicit Client(std::string socket_path) : socket_path_(std::move(socket_path)) {}
@@ -24,11 +26,12 @@ class Client {
   std::vector<model::GpuReport> gpus(const Name& selector) const;
   std::vector<model::Partition> partitions(const Name& name) const;
   std::vector<model::Tenant> tenants(const Name& name) const;
-  std::vector<model::Event> events(const Name& partition, std::uint64_t after_id = 0) const;
+  std::vector<model::Event> events(const Name& partition, std::uint64_t after_id = 0,
+                                   Duration patience = kUsualPatience) const;
 
   model::Partition create(const model::Partition& partition) const;
   model::LaunchSpec launch_spec(const std::string& partition) const;
-  void signal(const std::string& partition, const model::SignalRequest& request) const;
+  void signal(const std::string& partition, const model::SignalRequest& request, Duration patience) const;
   void release(const model::Partition& partition) const;
 
   std::vector<model::Check> run_checks() const;
@@ -36,7 +39,7 @@ class Client {
 
  private:
   std::string call(const char* method, const std::string& path, const std::string& body = {},
-                   Duration patience = 2min) const;
+                   Duration patience = kUsualPatience) const;
 
   std::string socket_path_;
 };

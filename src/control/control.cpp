@@ -18,15 +18,26 @@ Control::Control(Machine& machine, model::Config config)
       store_(machine.state().database()),
       mps_(machine),
       reconciler_(machine, mps_, store_, config_.stop_grace) {
-  const std::vector<model::Partition> recorded = store_.partitions();
-  begin_tenure(machine.state(), machine.driver());
+  const StateDirectory& state = machine.state();
+  std::vector<model::Partition> recorded = store_.partitions();
+  begin_tenure(state, machine.driver(), config_);
+  // The database may have been replaced while partitions ran.
+  for (const std::string& uid : list_directory(state.partitions())) {
+    if (std::ranges::count(recorded, uid, &model::Partition::uid) > 0) continue;
+    if (const auto partition = host::PartitionDirectory::admitted(state.partition(uid))) {
+      store_.add(*partition).get();
+      recorded.push_back(*partition);
+    }
+  }
+  std::vector<std::future<void>> evictions;
   reconciler_.call([&] {
     for (const model::Partition& partition : recorded) reconciler_.adopt(partition);
-    // A directory with no record was never acknowledged, so nothing runs in it.
-    for (const std::string& uid : list_directory(machine.state().partitions())) {
-      if (reconciler_.roster().with_uid(uid) == nullptr) remove_tree(machine.state().partition(uid));
+    for (const std::string& uid : list_directory(state.partitions())) {
+      if (reconciler_.roster().with_uid(uid) == nullptr) evictions.push_back(reconciler_.evict(uid));
     }
   });
+  // Nothing may be admitted into memory that they could still take.
+  for (std::future<void>& eviction : evictions) eviction.get();
 }
 
 std::vector<model::Partition> Control::partitions() {

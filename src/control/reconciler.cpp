@@ -18,6 +18,7 @@ constexpr Duration kRound = 200ms;
 constexpr Duration kTimeToSit = 30s;      // from creation until the owner holds its seat
 constexpr Duration kTimeToLetGo = 1s;     // for the owner to read why its partition ended
 constexpr Duration kOffendersGrace = 2s;  // at most, since an offender may go on taking its neighbours' memory
+constexpr Duration kStraysGrace = 10s;    // at most, since the daemon answers nobody meanwhile
 
 std::string spell_uid(std::uint64_t number) { return text("{:016x}", number); }
 
@@ -68,6 +69,29 @@ void Reconciler::adopt(model::Partition partition) {
     record_event(store_, event_of(partition, Severity::kNormal, "Removed", text("forgotten: {}", error.what())));
     store_.erase(partition.uid);
   }
+}
+
+std::future<void> Reconciler::evict(const std::string& uid) {
+  return std::async(std::launch::async, [this, uid] {
+    const std::string path = machine_.state().partition(uid);
+    if (host::PartitionDirectory::occupied(path)) {
+      record_event(store_, {.severity = Severity::kWarning,
+                            .reason = "Evicted",
+                            .partition_uid = uid,
+                            .message = text("stopping the processes of the partition with uid {}: its record or files "
+                                            "are lost, so its memory cannot be accounted for",
+                                            uid)});
+      host::PartitionDirectory::patch(path);
+      const auto directory = std::make_shared<host::PartitionDirectory>(path, 0);
+      // Its tier is unknown, and detaching a process that is no client does no harm.
+      const host::Stopper careful(directory, [this](const std::vector<pid_t>& clients) {
+        if (mps_.running()) mps_.detach(clients);
+      });
+      careful.stop([&] { return host::find_members(*directory, machine_.state().root()); },
+                   std::min(stop_grace_, kStraysGrace));
+    }
+    remove_tree(path);
+  });
 }
 
 Reconciler::Creation Reconciler::create(const model::Partition& partition, std::optional<ProcessId> creator) {

@@ -35,6 +35,9 @@ class Reconciler {
   // Takes over a partition of an earlier daemon's, or forgets it if nothing is left of it.
   void adopt(model::Partition partition);
 
+  // Stops whatever runs in a directory that could not be adopted, and then removes it. The work is another thread's.
+  std::future<void> evict(const std::string& uid);
+
   // Brings an admitted partition into being. It exists for certain once both futures are ready.
   struct Creation {
     std::future<void> committed;

@@ -1,7 +1,10 @@
 #include "control/tenure.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/file.h"
+#include "host/partition_directory.h"
 
 namespace tranche::control {
 namespace {
@@ -20,10 +23,20 @@ std::optional<launch::Driver> open_tenure(const StateDirectory& state) {
   return lines.size() > 1 ? launch::Driver{lines[1]} : launch::Driver{};
 }
 
-void begin_tenure(const StateDirectory& state, const launch::Driver& driver) {
-  if (const auto in_use = open_tenure(state)) return require_same_driver(state, *in_use, driver);
-  remove_tree(state.partitions());
-  remove_tree(state.mps());
+void begin_tenure(const StateDirectory& state, const launch::Driver& driver, const model::Config& config) {
+  const auto in_use = open_tenure(state);
+  if (in_use) require_same_driver(state, *in_use, driver);
+  if (config.yaml) replace_file(state.tenure_config(), *config.yaml);
+  if (in_use) return;
+
+  // A lock outlives no restart of the machine, so it shows a tenure that has only lost its file.
+  const auto occupied = [&](const std::string& uid) {
+    return host::PartitionDirectory::occupied(state.partition(uid));
+  };
+  if (std::ranges::none_of(list_directory(state.partitions()), occupied)) {
+    remove_tree(state.partitions());
+    remove_tree(state.mps());
+  }
   replace_file(state.tenure(), text("{}\n{}\n", boot_id(), driver.simulate.value_or("")));
 }
 
@@ -31,6 +44,7 @@ void end_tenure(const StateDirectory& state) {
   state.remove_stand_in();
   remove_tree(state.simulation());  // the next tenure may simulate other cards
   remove_tree(state.tenure());
+  remove_tree(state.tenure_config());
 }
 
 void require_same_driver(const StateDirectory& state, const launch::Driver& in_use, const launch::Driver& wanted) {

@@ -6,6 +6,7 @@
 
 #include "base/state_directory.h"
 #include "launch/installation.h"
+#include "model/config.h"
 
 namespace tranche::control {
 
@@ -13,7 +14,8 @@ namespace tranche::control {
 std::optional<launch::Driver> open_tenure(const StateDirectory& state);
 
 // Opens one or continues it. What an ended one left behind is removed, since its PIDs mean nothing any more.
-void begin_tenure(const StateDirectory& state, const launch::Driver& driver);
+// The configuration is kept with it, for the daemons that take it over.
+void begin_tenure(const StateDirectory& state, const launch::Driver& driver, const model::Config& config);
 void end_tenure(const StateDirectory& state);
 
 // Refuses to mix real and simulated GPUs, or two simulated models.

@@ -22,6 +22,8 @@ std::string path_in(const std::string& directory) { return directory + "/keepers
 
 void Keepers::create(const std::string& directory) { open_file(path_in(directory), O_WRONLY | O_CREAT); }
 
+bool Keepers::any_seated(const std::string& directory) { return has_locks(path_in(directory)); }
+
 Keepers::Keepers(const std::string& directory) : file_(open_file(path_in(directory), O_RDWR | O_NOFOLLOW)) {}
 
 bool Keepers::owned() const { return locked_by_another(file_, kOwnerSeat); }

@@ -22,6 +22,7 @@ struct Seat {
 class Keepers {
  public:
   static void create(const std::string& directory);
+  static bool any_seated(const std::string& directory);
   explicit Keepers(const std::string& directory);
 
   // The daemon's side. The partition lasts while its owner's seat is taken.

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/socket.h"
 #include "host/keepers.h"
+#include "model/codec.h"
 #include "wire/grant.h"
 #include "wire/notice.h"
 #include "wire/slot_lock.h"
@@ -24,6 +25,7 @@ using wire::Ledger;
 static_assert(model::kMostGpus == wire::kMaxGpus);
 
 constexpr mode_t kGrantMode = 0444;
+constexpr const char* kAdmittedFile = "admitted.json";
 
 std::string in(const std::string& directory, const char* file) { return directory + "/" + file; }
 
@@ -71,6 +73,26 @@ void PartitionDirectory::create(const std::string& path, const model::Partition&
       gpu.sm_group_size = gpus.at(placement.index).layout.group_size;
     }
   });
+  replace_file(in(path, kAdmittedFile), model::encode(partition));
+}
+
+std::optional<model::Partition> PartitionDirectory::admitted(const std::string& path) {
+  try {
+    auto partition = model::decode<model::Partition>(read_file(in(path, kAdmittedFile)).value_or(""), kAdmittedFile);
+    if (partition.uid != base_name(path)) return std::nullopt;
+    return partition;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+bool PartitionDirectory::occupied(const std::string& path) {
+  return Keepers::any_seated(path) || has_locks(in(path, wire::kLedgerFile));
+}
+
+void PartitionDirectory::patch(const std::string& path) {
+  Keepers::create(path);
+  for (const char* file : {wire::kGrantFile, wire::kLedgerFile}) open_file(in(path, file), O_RDONLY | O_CREAT);
 }
 
 PartitionDirectory::PartitionDirectory(const std::string& path, std::size_t gpu_count)

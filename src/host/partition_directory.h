@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,15 @@ class PartitionDirectory {
  public:
   // `gpus` are all of the host's, by index.
   static void create(const std::string& path, const model::Partition& partition, const std::vector<model::Gpu>& gpus);
+
+  // The partition as it was admitted, for a daemon whose database has lost it. Nothing if that cannot be read.
+  static std::optional<model::Partition> admitted(const std::string& path);
+
+  // Whether a keeper holds a seat in it, or a process a slot.
+  static bool occupied(const std::string& path);
+
+  // Puts empty files in the place of missing ones, so that it can be opened and its processes stopped.
+  static void patch(const std::string& path);
 
   // Opens one that this daemon or an earlier one created.
   PartitionDirectory(const std::string& path, std::size_t gpu_count);

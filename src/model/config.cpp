@@ -13,6 +13,7 @@ Config parse_config(const std::string& yaml, const std::string& source) {
   root.allow({"tenants", "stopGrace"});
 
   Config config;
+  config.yaml = yaml;
   if (const auto grace = root.find("stopGrace")) {
     config.stop_grace = grace->parse(parse_duration);
     if (config.stop_grace > kLongestStopGrace) grace->reject("a grace period is at most 10m");

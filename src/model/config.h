@@ -1,6 +1,7 @@
 // The operator's settings for a daemon.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,8 @@ inline constexpr Duration kLongestStopGrace = 10min;
 
 struct Config {
   std::vector<Tenant> tenants{{kDefaultTenant}};
-  Duration stop_grace = 10s;  // between SIGTERM and SIGKILL
+  Duration stop_grace = 10s;             // between SIGTERM and SIGKILL
+  std::optional<std::string> yaml = "";  // the text that it was read from, unless it only stands in for a bad one
 };
 
 // `source` names the text in errors.

@@ -57,7 +57,8 @@ void Database::check(int result) const {
   if (result == SQLITE_OK) return;
   const bool damaged = result == SQLITE_CORRUPT || result == SQLITE_NOTADB;
   fail(Code::kInternal, "cannot use the database {}: {}; {}", path_, sqlite3_errmsg(connection_.get()),
-       damaged ? "move it aside to start afresh" : "check its disk's space and permissions");
+       damaged ? "move it aside to start afresh, which keeps running partitions and loses the events"
+               : "check its disk's space and permissions");
 }
 
 }  // namespace tranche::store
