@@ -82,12 +82,13 @@ def test_a_client_from_attaching_to_being_terminated(mps):
     assert client.call(is_attached)
     server = int(mps.ask("get_server_list"))
     assert mps.ask(f"get_server_status {server}") == "ACTIVE"
-    assert mps.ask(f"get_client_list {server}") == str(client.pid)
+    assert mps.ask(f"get_client_list {server}") == "", "it has no context yet"
     compute, attached = client.call(lists)
     assert 0 < compute[server] < 128 * MIB
     assert client.pid in attached and client.pid not in compute
 
     client.call(allocate)
+    assert mps.ask(f"get_client_list {server}") == str(client.pid)
     held = client.call(lists)[0][client.pid]
     assert held > 256 * MIB
     header, *rows = (line.split() for line in mps.ask("ps").splitlines())

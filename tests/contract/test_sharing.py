@@ -109,6 +109,10 @@ def answer_through_both(card, fd, ipc_bytes):
     return imported
 
 
+def held_there(card):
+    return card.held()
+
+
 def read_there(card, address):
     return read(address, 4)
 
@@ -124,10 +128,11 @@ def test_another_process_sees_exported_memory_and_is_not_charged_for_it(card):
         there = importer.call(answer_through_both, fd, ctypes.string_at(ipc.getPtr(), 64))
         assert (read(mapped, 4), read(plain, 4)) == (b"LEFT", b"OVER")
 
-        before = card.held()
+        before, before_there = card.held(), importer.call(held_there)
         ok(cu.cuMemUnmap(mapped, SIZE))
         ok(cu.cuMemRelease(handle))
-        assert before - card.held() >= SIZE, "the memory is nobody's now"
+        assert before - card.held() >= SIZE
+        assert importer.call(held_there) - before_there >= SIZE, "the importer has inherited it"
         assert importer.call(read_there, there) == b"LEFT"
     os.close(fd)
 

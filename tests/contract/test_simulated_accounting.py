@@ -62,7 +62,7 @@ def import_and_close(card, fd):
     os.close(fd)
 
 
-def test_a_descriptor_or_an_importer_keeps_memory_on_the_card_as_nobodys(card):
+def test_a_descriptor_or_an_importer_without_a_context_keeps_memory_on_the_card_as_nobodys(card):
     used, processes = figures(card)
     handle = ok(cu.cuMemCreate(GIB, vmm_properties(), 0))
     fd = int(ok(cu.cuMemExportToShareableHandle(handle, POSIX_FD, 0)))

@@ -9,7 +9,7 @@ namespace tranche::guest::account {
 
 enum class Kind {
   kAllocated,      // allocations whose size the guest knows
-  kUnattributed,   // the same, but NVML gives them to no process: managed memory, and blocks of dead IPC owners
+  kUnattributed,   // the same, but NVML gives them to no process: managed memory
   kPooled,         // what the driver keeps for stream-ordered and graph allocations, as it last reported
   kPooledManaged,  // the same, for pools of managed memory
   kDriver,         // contexts, code and stacks: what NVML sees beyond the others, or an estimate until it has looked

@@ -10,6 +10,7 @@
 #include "guest/memory/account.h"
 #include "guest/memory/ipc_channel.h"
 #include "guest/memory/ipc_owners.h"
+#include "guest/memory/meter.h"
 #include "guest/memory/ranges.h"
 
 namespace tranche::guest::ipc {
@@ -46,17 +47,22 @@ std::optional<CUdeviceptr> reopen(const Ticket& ticket, CUcontext context) {
   return std::nullopt;
 }
 
+// NVML attributes such a block to one of its importers, so the meter would find it in time. Charging it at once keeps
+// siblings from taking the room that the owner's slot gives back.
 void inherit_from(std::uint64_t owner) {
   const Lock lock(imports->mutex);
   for (auto& [base, import] : imports->by_base) {
     if (import.owner != owner || std::exchange(import.inherited, true)) continue;
-    account::Change(import.gpu).commit(account::Kind::kUnattributed, import.bytes);
+    account::Change(import.gpu).commit(account::Kind::kDriver, import.bytes);
   }
 }
 
 void discard(const Import& import) {
   import.destroy();
-  if (import.inherited) account::Change(import.gpu).credit(account::Kind::kUnattributed, import.bytes);
+  meter::invalidate(import.gpu);
+  if (!import.inherited) return;
+  account::Change(import.gpu).credit(account::Kind::kDriver, import.bytes);
+  meter::measure(import.gpu);
 }
 
 void unmap(const retire::Item& item) {
@@ -94,8 +100,7 @@ CUresult open_ticket(CUdeviceptr* address, const Ticket& ticket) {
     const Lock lock(imports->mutex);
     imports->by_base[import.base] = import;
   }
-  // If its death would go unnoticed, the block is charged twice, which errs on the side of the cap.
-  if (!ipc_owners::watch(ticket.owner, descriptors.lifeline, inherit_from)) inherit_from(ticket.owner);
+  ipc_owners::watch(ticket.owner, descriptors.lifeline, inherit_from);
   return CUDA_SUCCESS;
 }
 

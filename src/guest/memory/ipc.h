@@ -1,4 +1,4 @@
-// CUDA's legacy IPC calls, for the heap's blocks. A block is charged to its owner, and to its importers once that is
+// CUDA's legacy IPC calls, for the heap's blocks. A block is charged to its owner, and to an importer once that is
 // gone. Each function returns nothing for memory or a handle that is the driver's own.
 #pragma once
 

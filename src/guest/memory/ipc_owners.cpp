@@ -52,7 +52,7 @@ bool start() {
 
 }  // namespace
 
-bool watch(std::uint64_t owner, int lifeline, void (*on_death)(std::uint64_t)) {
+void watch(std::uint64_t owner, int lifeline, void (*on_death)(std::uint64_t)) {
   const Lock lock(state->mutex);
   const bool known = state->by_owner.contains(owner);
   epoll_event event{.events = EPOLLHUP | EPOLLONESHOT, .data = {.u64 = owner}};
@@ -61,10 +61,9 @@ bool watch(std::uint64_t owner, int lifeline, void (*on_death)(std::uint64_t)) {
       (epoll_ctl(state->poller, EPOLL_CTL_ADD, lifeline, &event) == 0 ||
        epoll_ctl(state->poller, EPOLL_CTL_MOD, lifeline, &event) == 0)) {
     state->by_owner[owner] = {lifeline, on_death};
-    return true;
+  } else {
+    close(lifeline);
   }
-  close(lifeline);
-  return known;
 }
 
 }  // namespace tranche::guest::ipc_owners

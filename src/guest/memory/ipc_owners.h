@@ -6,7 +6,8 @@
 
 namespace tranche::guest::ipc_owners {
 
-// Takes `lifeline`, a pipe whose other end only the owner holds. `on_death` runs on a thread of the guest's.
-bool watch(std::uint64_t owner, int lifeline, void (*on_death)(std::uint64_t owner));
+// Takes `lifeline`, a pipe whose other end only the owner holds. `on_death` runs on a thread of the guest's, unless
+// the process is out of threads or descriptors.
+void watch(std::uint64_t owner, int lifeline, void (*on_death)(std::uint64_t owner));
 
 }  // namespace tranche::guest::ipc_owners

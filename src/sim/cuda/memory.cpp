@@ -27,11 +27,16 @@ Memory::Memory(int gpu, size_t bytes, Payer payer) : gpu_(gpu), size_(bytes), ch
 }
 
 Memory::Memory(int share_fd)
-    : share_(label_of(share_fd)), gpu_(share_->gpu), size_(share_->bytes), charge_(gpu_), pages_(map(share_fd)) {}
+    : share_(label_of(share_fd)), gpu_(share_->gpu), size_(share_->bytes), charge_(gpu_), pages_(map(share_fd)) {
+  holder_ = Machine::Holder::kImporter;
+  machine().hold_share(share_->index, holder_);
+}
 
 Memory::~Memory() {
   if (pages_ != nullptr) munmap(pages_, size_);
-  if (share_) machine().shares().held(share_->index);
+  if (!share_) return;
+  machine().drop_share(share_->index, holder_);
+  machine().shares().held(share_->index);
 }
 
 ShareLabel Memory::label_of(int share_fd) {
@@ -70,7 +75,8 @@ const ShareLabel& Memory::share() {
   }
   pages_ = shared;
   charge_.move_to_share();
-  return share_.emplace(label_of(file.get()));
+  machine().hold_share(share_.emplace(label_of(file.get())).index, holder_);
+  return *share_;
 }
 
 }  // namespace tranche::sim

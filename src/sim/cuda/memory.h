@@ -40,7 +40,7 @@ class Memory {
   enum Payer { kItself, kItsPool };
 
   Memory(int gpu, size_t bytes, Payer payer = kItself);
-  // Imports a share, which costs this process nothing.
+  // Imports a share, which costs this process nothing while its creator holds it.
   explicit Memory(int share_fd);
   ~Memory();
 
@@ -60,6 +60,7 @@ class Memory {
   Charge charge_;
   std::byte* pages_ = nullptr;
   std::set<size_t> touched_pages_;  // all that share() has to copy
+  Machine::Holder holder_ = Machine::Holder::kCreator;
 };
 
 }  // namespace tranche::sim

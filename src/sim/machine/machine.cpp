@@ -16,6 +16,7 @@ constexpr std::uint64_t kLayoutVersion = 1;
 // about. They therefore never credit it with its predecessor's memory.
 off_t claim_byte(unsigned slot) { return 2 * static_cast<off_t>(slot); }
 off_t alive_byte(unsigned slot) { return claim_byte(slot) + 1; }
+off_t holder_byte(unsigned share, Machine::Holder as) { return claim_byte(kSlots + share) + static_cast<off_t>(as); }
 
 }  // namespace
 
@@ -122,7 +123,27 @@ std::vector<ProcessUse> Machine::processes(int gpu) const {
     if (lock.l_type != F_UNLCK)
       found.push_back({lock.l_pid, holding.process_bytes, holding.mps_server, holding.contexts});
   }
+  for (unsigned index = 0, end = state_.shares.reached; index < end; ++index) {
+    const ShareTable::Entry& share = state_.shares.entries[index];
+    if (share.bytes == 0 || share.gpu != gpu ||
+        lock_on_byte(fd_, holder_byte(index, Holder::kCreator)).l_type != F_UNLCK)
+      continue;
+    const struct flock heir = lock_on_byte(fd_, holder_byte(index, Holder::kImporter));
+    for (ProcessUse& use : found) {
+      if (heir.l_type != F_UNLCK && use.pid == heir.l_pid) use.bytes += share.bytes;
+    }
+  }
   return found;
+}
+
+void Machine::hold_share(unsigned index, Holder as) {
+  const std::lock_guard lock(holds_mutex_);
+  if (++holds_[holder_byte(index, as)] == 1) lock_byte(fd_, F_SETLK, F_RDLCK, holder_byte(index, as));
+}
+
+void Machine::drop_share(unsigned index, Holder as) {
+  const std::lock_guard lock(holds_mutex_);
+  if (--holds_[holder_byte(index, as)] == 0) lock_byte(fd_, F_SETLK, F_UNLCK, holder_byte(index, as));
 }
 
 }  // namespace tranche::sim

@@ -6,6 +6,8 @@
 #pragma once
 
 #include <atomic>
+#include <map>
+#include <mutex>
 #include <vector>
 
 #include "sim/machine/activity.h"
@@ -46,6 +48,11 @@ class Machine {
   // Adds to own(gpu).card_bytes if the card has room.
   bool take(int gpu, std::uint64_t bytes);
 
+  // Once a share's creator has let go of it, NVML attributes it to a process that imported it.
+  enum class Holder { kCreator, kImporter };
+  void hold_share(unsigned index, Holder as);
+  void drop_share(unsigned index, Holder as);
+
  private:
   struct State;
 
@@ -58,6 +65,8 @@ class Machine {
   State& state_;
   Shares shares_;
   unsigned slot_ = 0;
+  std::mutex holds_mutex_;
+  std::map<off_t, unsigned> holds_;  // by lock byte, since a process has only one lock on each
 };
 
 }  // namespace tranche::sim

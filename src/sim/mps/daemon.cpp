@@ -192,7 +192,8 @@ std::string Daemon::execute(const std::string& line) {
   if (command == "terminate_client") return terminate_client(words[2]);
   std::string pids;
   for (const Peer& peer : peers_) {
-    if (peer.page) pids += std::to_string(peer.pid) + "\n";
+    if (std::any_of(gpus_.begin(), gpus_.end(), [&](int gpu) { return has_context(peer, gpu); }))
+      pids += std::to_string(peer.pid) + "\n";
   }
   return pids;
 }
@@ -207,14 +208,17 @@ std::string Daemon::terminate_client(const std::string& pid) {
   return std::to_string(CUDA_ERROR_INVALID_VALUE) + "\n";
 }
 
+bool Daemon::has_context(const Peer& peer, int gpu) const {
+  const auto is_peer = [&](const ProcessUse& use) { return use.pid == peer.pid && use.contexts != 0; };
+  return peer.page && std::ranges::any_of(machine_->processes(gpu), is_peer);
+}
+
 std::string Daemon::describe_clients() const {
   std::string table = "PID       ID    SERVER    DEVICE             NAMESPACE      COMMAND\n";
   unsigned id = 0;
   for (const int gpu : gpus_) {
-    const std::vector<ProcessUse> users = machine_->processes(gpu);
     for (const Peer& peer : peers_) {
-      const auto is_peer = [&](const ProcessUse& use) { return use.pid == peer.pid && use.contexts != 0; };
-      if (!peer.page || std::none_of(users.begin(), users.end(), is_peer)) continue;
+      if (!has_context(peer, gpu)) continue;
       const std::string proc = "/proc/" + std::to_string(peer.pid);
       struct stat pid_namespace {};
       stat((proc + "/ns/pid").c_str(), &pid_namespace);

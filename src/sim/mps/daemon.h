@@ -40,6 +40,7 @@ class Daemon {
   bool start_server();
   void end_server();
   std::string execute(const std::string& line);
+  bool has_context(const Peer& peer, int gpu) const;
   std::string describe_clients() const;
   std::string terminate_client(const std::string& pid);
   bool has_clients() const;
