@@ -109,6 +109,11 @@ def answer_through_both(card, fd, ipc_bytes):
     return imported
 
 
+def close_and_measure(card, fd):
+    os.close(fd)
+    return card.held()
+
+
 def held_there(card):
     return card.held()
 
@@ -128,13 +133,13 @@ def test_another_process_sees_exported_memory_and_is_not_charged_for_it(card):
         there = importer.call(answer_through_both, fd, ctypes.string_at(ipc.getPtr(), 64))
         assert (read(mapped, 4), read(plain, 4)) == (b"LEFT", b"OVER")
 
-        before, before_there = card.held(), importer.call(held_there)
+        os.close(fd)
+        before, before_there = card.held(), importer.call(close_and_measure, fd)
         ok(cu.cuMemUnmap(mapped, SIZE))
         ok(cu.cuMemRelease(handle))
         assert before - card.held() >= SIZE
         assert importer.call(held_there) - before_there >= SIZE, "the importer has inherited it"
         assert importer.call(read_there, there) == b"LEFT"
-    os.close(fd)
 
 
 def test_importing_ones_own_memory_gives_a_new_handle(card):
