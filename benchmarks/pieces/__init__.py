@@ -1,7 +1,7 @@
 """The pieces. Each measures its own baselines, so that it can run alone and on any card."""
 
 from benchmarks.harness.results import Piece
-from benchmarks.pieces import alone, host, launch, mixed, pair, signals
+from benchmarks.pieces import alone, eager, host, launch, mixed, pair, signals
 
 PIECES = {
     piece.name: piece
@@ -9,6 +9,7 @@ PIECES = {
         Piece("host", host.measure, simulated=True),
         Piece("launch", launch.measure),
         Piece("alone", alone.measure),
+        Piece("eager", eager.measure),
         Piece("pair", pair.measure),
         Piece("mixed", mixed.measure),
         # Last, because under MPS it is the one most likely to disturb whatever follows.
