@@ -46,17 +46,12 @@ CUresult build(unsigned group_size, Fence& fence) {
   return result;
 }
 
-CUresult create(CUdevice device, unsigned gpu, wire::FenceMask mask, Fence& fence) {
-  fence = {device, mask, nullptr, nullptr};
-  const CUresult result = build(partition::grant().gpus[gpu].sm_group_size, fence);
-  meter::invalidate(gpu);
+void explain_once(CUresult failure) {
   static constinit std::atomic<bool> said{false};
-  if (result != CUDA_SUCCESS && !said.exchange(true)) {
-    say("kernels cannot start because the compute limit of partition %.63s cannot be enforced: "
-        "making a green context failed with CUDA error %d",
-        partition::grant().name.data(), result);
-  }
-  return result;
+  if (said.exchange(true)) return;
+  say("kernels cannot start because the compute limit of partition %.63s cannot be enforced: "
+      "making a green context failed with CUDA error %d",
+      partition::grant().name.data(), failure);
 }
 
 }  // namespace
@@ -67,9 +62,14 @@ CUresult get(const contexts::Context& context, wire::FenceMask mask, const Fence
     fence = known.get();
     if (known->device == context.device && known->mask == mask) return CUDA_SUCCESS;
   }
-  auto fresh = std::make_unique<Fence>();
+  auto fresh = std::make_unique<Fence>(Fence{context.device, mask, nullptr, nullptr});
   fence = nullptr;
-  TRANCHE_TRY(create(context.device, context.gpu, mask, *fresh));
+  const CUresult result = build(partition::grant().gpus[context.gpu].sm_group_size, *fresh);
+  meter::invalidate(context.gpu);
+  if (result != CUDA_SUCCESS) {
+    explain_once(result);
+    return result;
+  }
   contexts::add({fresh->context, context.root, contexts::Kind::kGreen, context.device, context.gpu});
   fence = fences->all.emplace_back(std::move(fresh)).get();
   return CUDA_SUCCESS;

@@ -35,8 +35,7 @@ CUresult Lane::join_own_twins() {
 
 CUresult Lane::join_all() {
   TRANCHE_TRY(join_own_twins());
-  if (kind == Kind::kNonBlocking) return CUDA_SUCCESS;
-  const std::uint64_t others = (kind == Kind::kLegacy ? domain.blocking_calls : domain.legacy_calls).load();
+  const std::uint64_t others = calls_on_others();
   if (others == others_joined_at_) return CUDA_SUCCESS;
 
   if (kind == Kind::kBlocking) {

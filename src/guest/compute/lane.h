@@ -72,11 +72,16 @@ struct Lane {
   pid_t thread;  // the owner of a per-thread stream, which only that thread can name; otherwise 0
 
  private:
+  // Counts the calls on the streams that this one implicitly follows.
+  std::uint64_t calls_on_others() const {
+    if (kind == Kind::kNonBlocking) return 0;
+    return (kind == Kind::kLegacy ? domain.blocking_calls : domain.legacy_calls).load();
+  }
+
   // Changes with every call that this lane's twin would have to wait for.
   std::uint64_t stamp() const {
     const std::uint64_t own = home_calls_.load();
-    if (kind == Kind::kNonBlocking) return own;
-    return own + (kind == Kind::kLegacy ? domain.blocking_calls : domain.legacy_calls).load();
+    return own + calls_on_others();
   }
 
   void count_call();

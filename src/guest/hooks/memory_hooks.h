@@ -120,11 +120,6 @@ CUresult vmm_unmap(Call<S> call, CUdeviceptr address, size_t bytes) {
   return handles::unmap(address, bytes, call.bound(address, bytes));
 }
 
-// Runs `body`, which may use the stream as it likes, in the stream's order.
-inline CUresult in_stream_order(CUstream stream, DriverCall body) {
-  return gate::is_fenced() ? streams::at_home(stream, body) : body();
-}
-
 template <typename S>
 CUresult alloc_async(Call<S> call, CUdeviceptr* address, size_t bytes, CUstream given) {
   CUstream stream = call.stream_in(given);

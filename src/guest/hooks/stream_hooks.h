@@ -34,15 +34,19 @@ CUresult launch_configured(Call<S> call, const CUlaunchConfig* config, CUfunctio
   });
 }
 
+// Runs `body`, which may use the stream as it likes, in the stream's order.
+inline CUresult in_stream_order(CUstream stream, DriverCall body) {
+  return gate::is_fenced() ? streams::at_home(stream, body) : body();
+}
+
 template <typename S, typename... Args>
 CUresult on_stream(Call<S> call, Args... args) {
-  return gate::is_fenced() ? streams::at_home(call.stream_in(args...), call.bound(args...)) : call(args...);
+  return in_stream_order(call.stream_in(args...), call.bound(args...));
 }
 
 template <typename S, typename... Args>
 CUresult on_default_stream(Call<S> call, Args... args) {
-  return gate::is_fenced() ? streams::at_home(explicit_stream(nullptr, call.per_thread), call.bound(args...))
-                           : call(args...);
+  return in_stream_order(explicit_stream(nullptr, call.per_thread), call.bound(args...));
 }
 
 template <typename S, typename... Args>

@@ -8,11 +8,9 @@
 namespace tranche::guest::budget {
 namespace {
 
-// The driver can grow at any launch, and a measurement costs about half as much as an allocation. Near the cap a
-// stale figure matters, so it may be less old.
+// Near the cap a stale figure matters, so it may be less old.
 constexpr std::uint64_t kNearCapBytes = 256 * kMiB;
 constexpr std::uint64_t kMaxAgeNearCapNs = 1'000'000;
-constexpr std::uint64_t kMaxAgeNs = 50'000'000;
 
 constexpr std::uint64_t kToleratedOvershootBytes = 32 * kMiB;
 
@@ -20,7 +18,7 @@ constexpr std::uint64_t kToleratedOvershootBytes = 32 * kMiB;
 
 CUresult charge(unsigned gpu, account::Kind kind, std::uint64_t bytes, DriverCall call) {
   const std::uint64_t room = wire::saturating_sub(account::limit(gpu), account::partition_use(gpu));
-  meter::measure_if_older(gpu, wire::saturating_sub(room, bytes) < kNearCapBytes ? kMaxAgeNearCapNs : kMaxAgeNs);
+  meter::measure_if_older(gpu, wire::saturating_sub(room, bytes) < kNearCapBytes ? kMaxAgeNearCapNs : meter::kMaxAgeNs);
 
   for (const bool reclaimed : {false, true}) {
     if (reclaimed) reclaim(gpu);
@@ -34,7 +32,7 @@ CUresult charge(unsigned gpu, account::Kind kind, std::uint64_t bytes, DriverCal
 }
 
 CUresult charge_measured(unsigned gpu, std::uint64_t estimate, DriverCall call, FunctionRef<void()> undo) {
-  meter::measure_if_older(gpu, kMaxAgeNs);
+  meter::measure_if_older(gpu, meter::kMaxAgeNs);
   const std::uint64_t before = account::held(gpu, account::Kind::kDriver);
   TRANCHE_TRY(charge(gpu, account::Kind::kDriver, estimate, call));
   meter::invalidate(gpu);

@@ -9,7 +9,10 @@ namespace tranche::guest::meter {
 // Brings the account up to date. Where NVML cannot see this process, the estimates stand.
 void measure(unsigned gpu);
 
-// The same, unless a measurement younger than `max_age_ns` is still good.
+// The driver can grow at any launch, and a measurement costs about half as much as an allocation.
+inline constexpr std::uint64_t kMaxAgeNs = 50'000'000;
+
+// Measures, unless a measurement younger than `max_age_ns` is still good.
 void measure_if_older(unsigned gpu, std::uint64_t max_age_ns);
 
 // The driver may have grown: the last measurement is no longer good.

@@ -64,10 +64,9 @@ Footprint footprint_of(CUgraph graph) {
 // Where the whole footprint does not fit, a graph that has run may need none of it. No call says so, but an upload
 // takes what a launch would, and unlike a launch it can be undone.
 std::optional<CUresult> with_room(const Graph& graph, unsigned gpu, DriverCall upload, DriverCall call) {
-  constexpr std::uint64_t kMaxAgeNs = 50'000'000;
   while (gpu < wire::kMaxGpus && graph.footprint[gpu] == 0) ++gpu;
   if (gpu == wire::kMaxGpus) return call();
-  meter::measure_if_older(gpu, kMaxAgeNs);
+  meter::measure_if_older(gpu, meter::kMaxAgeNs);
   account::Change change(gpu);
   if (!change.try_reserve(graph.footprint[gpu])) {
     const std::uint64_t before = pools::graph_bytes(gpu);
