@@ -206,7 +206,7 @@ components:
       type: [string, integer]
       description: A quantity of bytes, or a share of the card
       examples: [18Gi, 500M, 1.5 GiB, 18g, "25%"]
-    Reading: {type: [number, "null"], minimum: 0, maximum: 100, description: Null where the card does not say}
+    Reading: {type: [number, "null"], minimum: 0, maximum: 100, description: Null where it is unknown}
     Host:
       type: object
       required: [version, pid, simulate]
@@ -267,8 +267,9 @@ components:
         metadata: {type: object, required: [name], properties: {name: {$ref: "#/components/schemas/Name"}}}
         spec:
           type: object
-          required: [quota]
+          required: [quota, weight]
           properties:
+            weight: {type: integer, minimum: 1, maximum: 1000, description: Its share of spare compute}
             quota:
               type: object
               properties:
@@ -339,8 +340,8 @@ components:
         spec: {$ref: "#/components/schemas/PartitionSpec"}
         status:
           type: object
-          required: [state, reason, created, isolation, gpus, memoryUsedBytes, processes, refusals, unfencedLaunches,
-                     warnings, simulated]
+          required: [state, reason, created, isolation, gpus, memoryUsedBytes, computeUsedPercent, active,
+                     throttledSeconds, processes, refusals, unfencedLaunches, warnings, simulated]
           properties:
             state: {enum: [Starting, Running, Stopping]}
             reason: {type: string, description: "Why it is stopping, or why it is not under MPS"}
@@ -351,6 +352,12 @@ components:
               description: In the order in which the partition numbers them
               items: {$ref: "#/components/schemas/Placement"}
             memoryUsedBytes: {$ref: "#/components/schemas/Count", description: Over all of its GPUs}
+            computeUsedPercent: {$ref: "#/components/schemas/Reading", description: The mean over its GPUs}
+            active: {type: boolean, description: It is launching work now}
+            throttledSeconds:
+              type: number
+              minimum: 0
+              description: How long its launches have waited for a turn or a limit, in all
             processes: {$ref: "#/components/schemas/Count", description: That have initialised CUDA}
             refusals: {$ref: "#/components/schemas/Count", description: Requests answered with out-of-memory}
             unfencedLaunches: {$ref: "#/components/schemas/Count", description: That could not run on the fence}
@@ -358,7 +365,8 @@ components:
             simulated: {type: boolean}
     Placement:
       type: object
-      required: [index, uuid, memoryRequestBytes, memoryLimitBytes, memoryUsedBytes, requestedSms, sms, fence]
+      required: [index, uuid, memoryRequestBytes, memoryLimitBytes, memoryUsedBytes, requestedSms, sms, fence,
+                 busyPercent, computeUsedPercent, timeShare]
       properties:
         index: {$ref: "#/components/schemas/Count", description: On the host}
         uuid: {type: string}
@@ -371,6 +379,15 @@ components:
           type: [array, "null"]
           description: Its SM groups by number, where the number after the last group is the leftover SMs
           items: {$ref: "#/components/schemas/Count"}
+        busyPercent:
+          $ref: "#/components/schemas/Reading"
+          description: The part of the last second in which it had work on this GPU
+        computeUsedPercent:
+          $ref: "#/components/schemas/Reading"
+          description: That time, weighted by the share of the SMs that it could use
+        timeShare:
+          oneOf: [{$ref: "#/components/schemas/Share"}, {type: "null"}]
+          description: Its share of the GPU's time while partitions take turns, and otherwise null
     LaunchSpec:
       type: object
       required: [directory, preload, libraryPath, clearPrefixes, environment, mounts, devices]

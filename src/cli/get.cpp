@@ -30,7 +30,7 @@ Table tabulate(const std::vector<model::GpuReport>& reports) {
 
 Table tabulate(const std::vector<model::Partition>& partitions) {
   Table table{{"NAME", "TENANT", "STATE", "GPU", "ISOLATION", "PRIORITY", "USED", "LIMIT", "REQUESTED", "SMS",
-               "PROCESSES", "REFUSALS"}};
+               "PROCESSES", "REFUSALS", "COMPUTE"}};
   for (const model::Partition& partition : partitions) {
     const model::PartitionStatus& status = partition.status;
     std::vector<std::string> gpus;
@@ -42,18 +42,19 @@ Table tabulate(const std::vector<model::Partition>& partitions) {
     table.push_back({partition.name, partition.tenant, word(status.state), join(gpus, ","), word(status.isolation),
                      word(partition.spec.priority), approximate(status.memory_used_bytes()),
                      approximate(status.memory_limit_bytes()), share(partition.spec.requested_compute()),
-                     join(sms, ","), std::to_string(status.processes), std::to_string(status.refusals)});
+                     join(sms, ","), std::to_string(status.processes), std::to_string(status.refusals),
+                     reading(status.compute_used_percent())});
   }
   return table;
 }
 
 Table tabulate(const std::vector<model::Tenant>& tenants) {
-  Table table{{"NAME", "MEMORY", "QUOTA", "COMPUTE", "QUOTA", "PARTITIONS", "QUOTA"}};
-  for (const auto& [name, quota, usage] : tenants) {
+  Table table{{"NAME", "MEMORY", "QUOTA", "COMPUTE", "QUOTA", "PARTITIONS", "QUOTA", "WEIGHT"}};
+  for (const auto& [name, quota, usage, weight] : tenants) {
     table.push_back({name, approximate(usage.memory_bytes),
                      quota.memory_bytes ? approximate(*quota.memory_bytes) : kNothing, spell(usage.compute),
                      quota.compute ? spell(*quota.compute) : kNothing, std::to_string(usage.partitions),
-                     quota.partitions ? std::to_string(*quota.partitions) : kNothing});
+                     quota.partitions ? std::to_string(*quota.partitions) : kNothing, std::to_string(weight)});
   }
   return table;
 }

@@ -33,7 +33,10 @@ Placement read_placement(const Field& field) {
                       .memory_limit_bytes = wide(field["memoryLimitBytes"]),
                       .memory_used_bytes = wide(field["memoryUsedBytes"]),
                       .requested_sms = narrow(field["requestedSms"]),
-                      .sms = narrow(field["sms"])};
+                      .sms = narrow(field["sms"]),
+                      .busy_percent = reading(field, "busyPercent"),
+                      .compute_used_percent = reading(field, "computeUsedPercent")};
+  if (const auto share = field.find("timeShare")) placement.time_share = share->parse(parse_share_or_zero);
   if (const auto fence = field.find("fence")) {
     for (const Field& unit : fence->items()) placement.fence |= Fence{1} << narrow(unit) % 64;
   }
@@ -55,6 +58,9 @@ void read(const Field& field, Partition& partition) {
                       .refusals = wide(status["refusals"]),
                       .unfenced_launches = wide(status["unfencedLaunches"]),
                       .simulated = status["simulated"].boolean()};
+  // Records of the first release lack these.
+  if (const auto active = status.find("active")) partition.status.active = active->boolean();
+  partition.status.throttled_seconds = reading(status, "throttledSeconds").value_or(0);
   for (const Field& placement : status["gpus"].items()) partition.status.gpus.push_back(read_placement(placement));
 }
 

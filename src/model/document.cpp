@@ -79,11 +79,13 @@ Field Field::child(const Node& node) const {
   return {node, path_.empty() ? key : path_ + "." + key, *source_};
 }
 
-std::uint64_t Field::whole_number(std::uint64_t most) const {
+std::uint64_t Field::whole_number(std::uint64_t least, std::uint64_t most) const {
   std::string_view digits = string();
   if (digits.ends_with(".0")) digits.remove_suffix(2);  // as some JSON writers spell every number
   const auto value = parse_integer<std::uint64_t>(digits);
-  if (!value || *value > most) reject(text("{} is not a whole number from 0 to {}", quote(string()), most));
+  if (!value || *value < least || *value > most) {
+    reject(text("{} is not a whole number from {} to {}", quote(string()), least, most));
+  }
   return *value;
 }
 

@@ -42,8 +42,8 @@ class Field {
   bool boolean() const;
   double real() const;
   template <typename Integer>
-  Integer integer() const {
-    return static_cast<Integer>(whole_number(std::numeric_limits<Integer>::max()));
+  Integer integer(Integer least = 0, Integer most = std::numeric_limits<Integer>::max()) const {
+    return static_cast<Integer>(whole_number(least, most));
   }
 
   // Gives this place to whatever `step` finds wrong.
@@ -65,7 +65,7 @@ class Field {
  private:
   const std::vector<Node>& children(Node::Kind kind) const;
   Field child(const Node& node) const;
-  std::uint64_t whole_number(std::uint64_t most) const;
+  std::uint64_t whole_number(std::uint64_t least, std::uint64_t most) const;
 
   const Node* node_;
   std::string path_;

@@ -39,6 +39,12 @@ Json array(const Items& items, Convert convert) {
 
 Json array(const std::vector<std::string>& strings) { return array(strings, std::identity()); }
 Json percent(Share share) { return share.basis_points / 100.0; }
+Json tenths(std::optional<double> value) {
+  return value && std::isfinite(*value) ? Json(std::round(*value * 10) / 10) : Json(std::nullopt);
+}
+Json tenths(std::optional<Share> share) {
+  return share ? Json(spell(Share{(share->basis_points + 5) / 10 * 10})) : Json(std::nullopt);
+}
 Json or_null(const std::string& value) { return value.empty() ? Json(std::nullopt) : Json(value); }
 
 Members manifest(const char* kind, const Members& metadata, const Members& spec) {
@@ -81,7 +87,10 @@ Json placement_json(const Placement& placement) {
                  {"memoryUsedBytes", placement.memory_used_bytes},
                  {"requestedSms", placement.requested_sms},
                  {"sms", placement.sms},
-                 {"fence", units.empty() ? Json(std::nullopt) : array(units, std::identity())}});
+                 {"fence", units.empty() ? Json(std::nullopt) : array(units, std::identity())},
+                 {"busyPercent", tenths(placement.busy_percent)},
+                 {"computeUsedPercent", tenths(placement.compute_used_percent)},
+                 {"timeShare", tenths(placement.time_share)}});
 }
 
 Json to_json(const Partition& partition) {
@@ -92,6 +101,9 @@ Json to_json(const Partition& partition) {
                                                      {"isolation", word(status.isolation)},
                                                      {"gpus", array(status.gpus, placement_json)},
                                                      {"memoryUsedBytes", status.memory_used_bytes()},
+                                                     {"computeUsedPercent", tenths(status.compute_used_percent())},
+                                                     {"active", status.active},
+                                                     {"throttledSeconds", tenths(status.throttled_seconds)},
                                                      {"processes", status.processes},
                                                      {"refusals", status.refusals},
                                                      {"unfencedLaunches", status.unfenced_launches},
@@ -104,7 +116,7 @@ Json to_json(const Tenant& tenant) {
   if (tenant.quota.memory_bytes) quota.emplace_back("memory", spell(Size(*tenant.quota.memory_bytes)));
   if (tenant.quota.compute) quota.emplace_back("compute", spell(*tenant.quota.compute));
   if (tenant.quota.partitions) quota.emplace_back("partitions", *tenant.quota.partitions);
-  return with_status(manifest("Tenant", {{"name", tenant.name}}, {{"quota", object(quota)}}),
+  return with_status(manifest("Tenant", {{"name", tenant.name}}, {{"quota", object(quota)}, {"weight", tenant.weight}}),
                      {{"memoryReservedBytes", tenant.usage.memory_bytes},
                       {"computeRequestedPercent", percent(tenant.usage.compute)},
                       {"partitions", tenant.usage.partitions}});

@@ -71,9 +71,10 @@ Partition read_manifest(const Field& field) {
 }
 
 Tenant read_tenant_spec(const Field& field) {
-  refuse_unsupported(field, {"weight", "users"});
-  field.allow({"quota"});
+  refuse_unsupported(field, {"users"});
+  field.allow({"quota", "weight"});
   Tenant tenant;
+  if (const auto weight = field.find("weight")) tenant.weight = weight->integer(1U, kGreatestWeight);
   if (const auto quota = field.find("quota")) {
     quota->allow({"memory", "compute", "partitions"});
     // An empty value is refused like any other bad one, since taking it for "no limit" would fail open.

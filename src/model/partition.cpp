@@ -27,6 +27,26 @@ std::uint64_t PartitionStatus::memory_limit_bytes() const {
   return sum;
 }
 
+std::optional<double> PartitionStatus::compute_used_percent() const {
+  if (gpus.empty()) return std::nullopt;
+  double sum = 0;
+  for (const Placement& placement : gpus) {
+    if (!placement.compute_used_percent) return std::nullopt;
+    sum += *placement.compute_used_percent;
+  }
+  return sum / static_cast<double>(gpus.size());
+}
+
+Share parse_share_or_zero(std::string_view spelling) {
+  const std::string_view share = trim(spelling);
+  if (share.ends_with('%')) {
+    const std::string_view number = trim(share.substr(0, share.size() - 1));
+    const auto zeros = static_cast<std::size_t>(std::ranges::count(number, '0'));
+    if (zeros > 0 && zeros + (number.find('.') != std::string_view::npos ? 1 : 0) == number.size()) return {};
+  }
+  return parse_share(spelling);
+}
+
 void validate(const PartitionSpec& spec) {
   const auto within_a_card = [](const char* what, std::optional<Share> share) {
     if (share && *share > kWholeShare) {

@@ -43,6 +43,9 @@ struct Placement {
   unsigned requested_sms = 0;
   unsigned sms = 0;  // that its kernels may run on
   Fence fence = 0;
+  std::optional<double> busy_percent;          // the part of the last second in which it had work on this GPU
+  std::optional<double> compute_used_percent;  // that time, weighted by the share of the SMs that it could use
+  std::optional<Share> time_share;             // of the GPU's time, while partitions take turns
 };
 
 struct PartitionStatus {
@@ -56,9 +59,13 @@ struct PartitionStatus {
   std::uint64_t refusals = 0;
   std::uint64_t unfenced_launches = 0;
   bool simulated = false;
+  bool active = false;           // it is launching work now
+  double throttled_seconds = 0;  // how long its launches have waited for a turn or a limit, in all
 
   std::uint64_t memory_used_bytes() const;
   std::uint64_t memory_limit_bytes() const;
+  // The mean over its GPUs, if each is known.
+  std::optional<double> compute_used_percent() const;
 };
 
 struct Partition {
@@ -68,6 +75,9 @@ struct Partition {
   PartitionSpec spec;
   PartitionStatus status;
 };
+
+// As parse_share, but "0%" is a share too.
+Share parse_share_or_zero(std::string_view spelling);
 
 // Refuses a spec that contradicts itself, or that asks for what this release cannot enforce.
 void validate(const PartitionSpec& spec);

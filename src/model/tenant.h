@@ -9,6 +9,7 @@
 namespace tranche::model {
 
 inline constexpr const char* kDefaultTenant = "default";
+inline constexpr unsigned kGreatestWeight = 1000;
 
 // Over all GPUs. What is absent is not limited.
 struct Quota {
@@ -28,6 +29,7 @@ struct Tenant {
   std::string name;
   Quota quota;
   Usage usage;
+  unsigned weight = 1;  // its share of spare compute, against other tenants'
 };
 
 }  // namespace tranche::model
