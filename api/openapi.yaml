@@ -100,6 +100,24 @@ paths:
           description: OK
           content: {application/json: {schema: {$ref: "#/components/schemas/Partition"}}}
         default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: resizePartition
+      summary: Change a running partition's compute request or limit
+      description: |
+        The body is a JSON merge patch: what is left out stays, and null drops a setting. The reply follows the commit
+        and the grant, and a refusal changes nothing. A request above the limit gets 400, as does any other key. A
+        request that does not fit on each of the partition's GPUs or in its tenant's quota gets 409, as does a
+        partition that is stopping. A request that does not grow always fits.
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/PartitionPatch"}}
+          application/merge-patch+json: {schema: {$ref: "#/components/schemas/PartitionPatch"}}
+      responses:
+        "200":
+          description: Resized
+          content: {application/json: {schema: {$ref: "#/components/schemas/Partition"}}}
+        default: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: deletePartition
       summary: Stop a partition's processes in the safe order, and remove it
@@ -330,6 +348,27 @@ components:
             count: {type: integer, minimum: 1, maximum: 16, default: 1}
             select: {type: string, description: "An index, a UUID or a model"}
             visible: {type: string, description: The caller's CUDA_VISIBLE_DEVICES}
+    PartitionPatch:
+      type: object
+      additionalProperties: false
+      properties:
+        spec:
+          type: object
+          additionalProperties: false
+          properties:
+            compute:
+              oneOf:
+                - {$ref: "#/components/schemas/Share", description: "Sets the request, and keeps the limit"}
+                - {type: "null", description: Drops both}
+                - type: object
+                  additionalProperties: false
+                  properties:
+                    request:
+                      oneOf: [{$ref: "#/components/schemas/Share"}, {type: "null"}]
+                      description: 0% is no request. Null is the default of the priority class, which is 50% for latency.
+                    limit:
+                      oneOf: [{$ref: "#/components/schemas/Share"}, {type: "null"}]
+                      description: 100% and null are no limit
     Partition:
       type: object
       required: [apiVersion, kind, metadata, spec, status]

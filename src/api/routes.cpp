@@ -78,6 +78,10 @@ void Api::add_partition_routes(control::Control& control) {
     return reply(control.create(model::read_manifest(manifest.root()), call.request.peer.pid), kCreated);
   };
 
+  const auto resize = [&](const Call& call) {
+    return reply(control.resize(call.name, model::decode<model::PartitionPatch>(call.request.body, kBody)));
+  };
+
   const auto remove = [&](const Call& call) {
     control.remove(call.name, parameter(call.query, "uid"));
     return http::Response{kNoContent};
@@ -93,6 +97,7 @@ void Api::add_partition_routes(control::Control& control) {
       {{"GET", "/partitions", {}, [&](const Call&) { return reply(control.partitions()); }},
        {"POST", "/partitions", {}, create},
        {"GET", "/partitions/{name}", {}, [&](const Call& call) { return reply(control.partition(call.name)); }},
+       {"PATCH", "/partitions/{name}", {}, resize},
        {"DELETE", "/partitions/{name}", {"uid"}, remove},
        {"GET",
         "/partitions/{name}/launch",

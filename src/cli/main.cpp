@@ -15,6 +15,7 @@ namespace {
 struct CommandLine {
   Flag simulate;
   RunFlags run;
+  ResizeFlags resize;
   GetFlags get;
   ServeFlags serve;
   std::string name;  // exec's partition, or the shim's directory
@@ -30,7 +31,7 @@ void declare_run(CLI::App* run, RunFlags& flags) {
   add(run, "--memory", "SIZE", flags.memory, "Memory on each GPU, such as 18Gi or 25% (required)");
   add(run, "--memory-limit", "SIZE", flags.memory_limit, "A ceiling above that");
   add(run, "--compute", "P%", flags.compute, "The share of each GPU's SMs to request");
-  add(run, "--compute-limit", "P%", flags.compute_limit, "The share to be fenced onto");
+  add(run, "--compute-limit", "P%", flags.compute_limit, "The most of each GPU that it may use");
   add(run, "--priority", "CLASS", flags.priority, "latency, standard (default) or batch");
   add(run, "--isolation", "TIER", flags.isolation, "auto (default), mps or timeslice");
   add(run, "--trust", "LEVEL", flags.trust, "trusted (default); the other levels need MIG");
@@ -43,6 +44,17 @@ void declare_run(CLI::App* run, RunFlags& flags) {
   run->add_flag("--wait", flags.wait)->group("");
 }
 
+void declare_resize(CLI::App* resize, ResizeFlags& flags) {
+  resize->add_option("NAME", flags.name, "The partition")->required();
+  add(resize, "--compute", "P%", flags.compute, "The share of each GPU to request; 0% is no request");
+  add(resize, "--compute-limit", "P%", flags.compute_limit, "The most of each GPU that it may use; 100% is no limit");
+  // Known so that they can be refused with a reason.
+  for (const char* name : {"--memory", "--memory-limit", "--priority", "--isolation", "--trust", "--gpu", "--gpus",
+                           "--tenant", "--suspend-after"}) {
+    add(resize, name, "", flags.fixed[name], "")->group("");
+  }
+}
+
 void declare(CLI::App& app, CommandLine& line) {
   app.fallthrough()->require_subcommand(0, 1);
   app.set_version_flag("--version", "tranche " TRANCHE_VERSION);
@@ -53,6 +65,8 @@ void declare(CLI::App& app, CommandLine& line) {
   CLI::App* exec = app.add_subcommand("exec", "Run a command in an existing partition");
   exec->add_option("NAME", line.name, "The partition")->required();
   exec->footer("The command comes last:  tranche exec chat -- nvidia-smi");
+
+  declare_resize(app.add_subcommand("resize", "Change a running partition's compute request or limit"), line.resize);
 
   CLI::App* get = app.add_subcommand("get", "List GPUs, partitions, tenants or events");
   get->add_option("KIND", line.get.kind, "gpus, partitions, tenants or events")->required();
@@ -90,6 +104,7 @@ int dispatch(const std::string& verb, const CommandLine& line, const std::vector
     return 0;
   }
   if (!command.empty()) fail(Code::kInvalid, "`tranche {}` takes no command; drop what follows --", verb);
+  if (verb == "resize") return resize(context, line.resize);
   if (verb == "get") return get(context, line.get);
   if (verb == "doctor") return doctor(context);
   if (verb == "shutdown") return shutdown(context);

@@ -3,21 +3,13 @@
 
 #include "base/error.h"
 #include "cli/connect.h"
+#include "cli/flags.h"
 #include "cli/keeper.h"
 #include "cli/output.h"
 #include "wire/directory.h"
 
 namespace tranche::cli {
 namespace {
-
-template <typename Value, typename Parser>
-void read_flag(const char* name, const Flag& flag, Value& value, Parser parser) {
-  try {
-    if (flag) value = parser(*flag);
-  } catch (const Error& error) {
-    fail(error.code(), "{}: {}", name, error.what());
-  }
-}
 
 unsigned parse_count(std::string_view spelling) {
   const auto count = parse_integer<unsigned>(spelling);
@@ -38,7 +30,7 @@ model::Partition read_flags(const RunFlags& flags, const std::string& command) {
   read_flag("--memory", flags.memory, spec.memory_request, parse_size);
   spec.memory_limit = spec.memory_request;
   read_flag("--memory-limit", flags.memory_limit, spec.memory_limit, parse_size);
-  read_flag("--compute", flags.compute, spec.compute_request, parse_share);
+  read_flag("--compute", flags.compute, spec.compute_request, model::parse_share_or_zero);
   read_flag("--compute-limit", flags.compute_limit, spec.compute_limit, parse_share);
   read_flag("--priority", flags.priority, spec.priority, model::parse_word<model::Priority>);
   read_flag("--trust", flags.trust, spec.trust, model::parse_word<model::Trust>);

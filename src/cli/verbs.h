@@ -1,6 +1,7 @@
 // Each verb and role of the program. They return its exit status.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,12 @@ struct RunFlags {
   bool wait = false;
 };
 
+struct ResizeFlags {
+  std::string name;
+  Flag compute, compute_limit;
+  std::map<std::string, Flag> fixed;  // the flags of `run` for what cannot change
+};
+
 struct GetFlags {
   std::string kind;
   Flag name;
@@ -38,6 +45,7 @@ struct ServeFlags {
 
 int run(const Context& context, const RunFlags& flags);
 int exec(const Context& context, const std::string& name);
+int resize(const Context& context, const ResizeFlags& flags);
 int get(const Context& context, const GetFlags& flags);
 int doctor(const Context& context);
 int shutdown(const Context& context);

@@ -10,6 +10,8 @@ namespace {
 
 using http::escape;
 
+constexpr int kMethodNotAllowed = 405;
+
 // Longer than the daemon takes to give up on a process that does not end.
 constexpr Duration kTimeToStop = model::kLongestStopGrace + 2min;
 
@@ -59,6 +61,10 @@ model::Partition Client::create(const model::Partition& partition) const {
   return decode<model::Partition>(call("POST", "/partitions", model::encode_manifest(partition)));
 }
 
+model::Partition Client::resize(const std::string& partition, const model::PartitionPatch& patch) const {
+  return decode<model::Partition>(call("PATCH", "/partitions/" + model::parse_name(partition), model::encode(patch)));
+}
+
 model::LaunchSpec Client::launch_spec(const std::string& partition) const {
   return decode<model::LaunchSpec>(call("GET", text("/partitions/{}/launch", partition)));
 }
@@ -80,6 +86,11 @@ void Client::shut_down() const { call("POST", "/shutdown", {}, kTimeToStop); }
 std::string Client::call(const char* method, const std::string& path, const std::string& body,
                          Duration patience) const {
   http::Response response = http::exchange(socket_path_, {method, "/api/v1" + path, body}, patience);
+  if (response.status == kMethodNotAllowed) {
+    fail(Code::kRefused,
+         "the daemon is of an older release, which cannot do this; send it SIGTERM, which leaves its partitions "
+         "running, and try again");
+  }
   if (response.status >= 300)
     throw Error(http::code_of(response.status), decode<model::Problem>(response.body).message);
   return std::move(response.body);

@@ -30,6 +30,7 @@ class Client {
                                    Duration patience = kUsualPatience) const;
 
   model::Partition create(const model::Partition& partition) const;
+  model::Partition resize(const std::string& partition, const model::PartitionPatch& patch) const;
   model::LaunchSpec launch_spec(const std::string& partition) const;
   void signal(const std::string& partition, const model::SignalRequest& request, Duration patience) const;
   void release(const model::Partition& partition) const;

@@ -21,7 +21,8 @@ Check check_fences(const model::Gpu& gpu) {
   const std::string name = text("GPU {} fences", gpu.index);
   if (gpu.layout.group_size == 0) {
     return {name, Verdict::kWarning,
-            "no green contexts, so --compute-limit is refused; they need a driver for CUDA 12.5 or later"};
+            "no green contexts, so compute requests and limits are kept by GPU time, not by SMs; fences need a driver "
+            "for CUDA 12.5 or later"};
   }
   return {name, Verdict::kOk,
           text("{} groups of {} SMs, and {} over", gpu.layout.groups, gpu.layout.group_size, gpu.layout.leftover)};

@@ -3,21 +3,29 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "control/tenure.h"
 #include "host/members.h"
 #include "launch/launch_spec.h"
 
 namespace tranche::control {
+namespace {
 
 using model::Isolation;
 using model::Severity;
+
+bool same_compute(const model::PartitionSpec& a, const model::PartitionSpec& b) {
+  return a.requested_compute() == b.requested_compute() && a.compute_limit == b.compute_limit;
+}
+
+}  // namespace
 
 Control::Control(Machine& machine, model::Config config)
     : machine_(machine),
       config_(std::move(config)),
       store_(machine.state().database()),
       mps_(machine),
-      reconciler_(machine, mps_, store_, config_.stop_grace) {
+      reconciler_(machine, mps_, store_, config_) {
   const StateDirectory& state = machine.state();
   std::vector<model::Partition> recorded = store_.partitions();
   begin_tenure(state, machine.driver(), config_);
@@ -103,12 +111,14 @@ model::Partition Control::create(model::Partition partition, pid_t creator) {
   const auto survey = machine_.survey();
   const auto process = find_process(creator);
   partition.uid = new_uid();
+  std::unique_lock admitting(admitting_);
   Reconciler::Creation creation = reconciler_.call([&] {
     partition.status = admit(partition, survey, mps_obstacle);
     partition.status.created = timestamp();
     partition.status.simulated = machine_.driver().simulate.has_value();
     return reconciler_.create(partition, process ? std::optional(process->id) : std::nullopt);
   });
+  admitting.unlock();
   try {
     creation.fenced.get();
     creation.committed.get();
@@ -138,6 +148,29 @@ void Control::signal(const std::string& name, const model::SignalRequest& reques
     fail(Code::kNotFound, "{} has no process {} that started at that time", name, request.process.pid);
   }
   stopper.signal({request.process}, request.signal);
+}
+
+model::Partition Control::resize(const std::string& name, const model::PartitionPatch& patch) {
+  const std::lock_guard admitting(admitting_);
+  std::optional<model::Partition> before;  // once there is something to undo
+  try {
+    auto change = reconciler_.call([&]() -> std::optional<Reconciler::Creation> {
+      LivePartition& live = find(name);
+      reconciler_.tend(live);
+      const model::Partition resized = admit_resize(live.partition, patch);
+      if (same_compute(resized.spec, live.partition.spec)) return std::nullopt;
+      before = live.partition;
+      return set_compute(live, resized);
+    });
+    if (change) {
+      change->fenced.get();
+      change->committed.get();
+    }
+  } catch (const Error&) {
+    if (before) undo_resize(*before);
+    throw;
+  }
+  return partition(name);
 }
 
 void Control::remove(const std::string& name, const std::optional<std::string>& uid) {
@@ -181,12 +214,7 @@ LivePartition& Control::find(const std::string& name) {
 model::PartitionStatus Control::admit(const model::Partition& partition, const std::vector<host::CardCensus>& survey,
                                       const std::string& mps_obstacle) {
   if (shutting_down_) fail(Code::kUnavailable, "the daemon is shutting down; try again when it has");
-  const auto tenant = std::ranges::find(config_.tenants, partition.tenant, &model::Tenant::name);
-  if (tenant == config_.tenants.end()) {
-    fail(Code::kRefused,
-         "there is no tenant \"{}\"; see `tranche get tenants`, or add it to the daemon's configuration",
-         partition.tenant);
-  }
+  const model::Tenant tenant = tenant_of(partition);
   Roster& roster = reconciler_.roster();
   if (roster.named(partition.name) != nullptr) {
     fail(Code::kRefused,
@@ -194,9 +222,53 @@ model::PartitionStatus Control::admit(const model::Partition& partition, const s
          partition.name);
   }
   reconciler_.tend_all();
-  return policy::admit(
-      partition,
-      {roster.attribute(survey).cards, {tenant->name, tenant->quota, roster.usage(tenant->name)}, mps_obstacle});
+  return policy::admit(partition, {roster.attribute(survey).cards, tenant, mps_obstacle});
+}
+
+model::Partition Control::admit_resize(const model::Partition& partition, const model::PartitionPatch& patch) {
+  // Requests are the roster's own arithmetic, so a blank survey will do.
+  const std::vector<host::CardCensus> blank(machine_.gpus().size());
+  policy::Snapshot snapshot{reconciler_.roster().attribute(blank).cards};
+  // A partition whose tenant has left the configuration can still shrink.
+  if (patch.applied_to(partition.spec).requested_compute() > partition.spec.requested_compute()) {
+    snapshot.tenant = tenant_of(partition);
+  }
+  return policy::admit_resize(partition, patch, snapshot);
+}
+
+Reconciler::Creation Control::set_compute(LivePartition& live, const model::Partition& wanted) {
+  for (std::size_t gpu = 0; gpu < wanted.status.gpus.size(); ++gpu) {
+    live.partition.status.gpus[gpu].requested_sms = wanted.status.gpus[gpu].requested_sms;
+  }
+  return reconciler_.resize(live, wanted.spec);
+}
+
+model::Tenant Control::tenant_of(const model::Partition& partition) {
+  const auto found = std::ranges::find(config_.tenants, partition.tenant, &model::Tenant::name);
+  if (found == config_.tenants.end()) {
+    fail(Code::kRefused,
+         "there is no tenant \"{}\"; see `tranche get tenants`, or add it to the daemon's configuration",
+         partition.tenant);
+  }
+  model::Tenant tenant = *found;
+  tenant.usage = reconciler_.roster().usage(tenant.name);
+  return tenant;
+}
+
+void Control::undo_resize(const model::Partition& before) {
+  try {
+    auto change = reconciler_.call([&]() -> std::optional<Reconciler::Creation> {
+      LivePartition* live = reconciler_.roster().with_uid(before.uid);
+      if (live == nullptr) return std::nullopt;
+      return set_compute(*live, before);
+    });
+    if (!change) return;
+    change->fenced.get();
+    change->committed.get();
+  } catch (const Error& error) {
+    // The caller is owed the first failure. If that was the commit, the database still has the old record.
+    log_line(text("undoing the resize of {}: {}", before.name, error.what()));
+  }
 }
 
 void Control::await(const std::shared_future<void>& removed, const std::string& name) const {

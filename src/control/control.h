@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,6 +32,9 @@ class Control {
   model::LaunchSpec launch_spec(const std::string& name);
   void signal(const std::string& name, const model::SignalRequest& request);
 
+  // Returns when the change is committed and granted, and waits for neither NVML nor MPS. A failure changes nothing.
+  model::Partition resize(const std::string& name, const model::PartitionPatch& patch);
+
   // Returns when it and its processes are gone. Only its owner need give the `uid`.
   void remove(const std::string& name, const std::optional<std::string>& uid);
 
@@ -45,7 +49,11 @@ class Control {
   LivePartition& find(const std::string& name);
   model::PartitionStatus admit(const model::Partition& partition, const std::vector<host::CardCensus>& survey,
                                const std::string& mps_obstacle);
+  model::Partition admit_resize(const model::Partition& partition, const model::PartitionPatch& patch);
+  Reconciler::Creation set_compute(LivePartition& live, const model::Partition& wanted);
+  model::Tenant tenant_of(const model::Partition& partition);
 
+  void undo_resize(const model::Partition& before);
   void await(const std::shared_future<void>& removed, const std::string& name) const;
 
   Machine& machine_;
@@ -54,6 +62,10 @@ class Control {
   MpsService mps_;
   Reconciler reconciler_;
   bool shutting_down_ = false;  // the reconciler's
+
+  // Held to admit a partition, and for the whole of a resize, so that nobody takes the room that a failed resize must
+  // have back. It is never taken on the reconciler's thread.
+  std::mutex admitting_;
 };
 
 }  // namespace tranche::control

@@ -31,6 +31,7 @@ Partition read_manifest(const Field& field);
 Tenant read_tenant_spec(const Field& field);
 
 void read(const Field& field, Partition& partition);
+void read(const Field& field, PartitionPatch& patch);
 void read(const Field& field, Tenant& tenant);
 void read(const Field& field, GpuReport& report);
 void read(const Field& field, Event& event);

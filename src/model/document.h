@@ -29,6 +29,7 @@ class Field {
   Field(const Node& node, std::string path, const std::string& source)
       : node_(&node), path_(std::move(path)), source_(&source) {}
 
+  bool is_null() const { return node_->kind == Node::Kind::kNull; }
   bool is_map() const { return node_->kind == Node::Kind::kMap; }
 
   // Refuses any other key, and suggests the nearest of these.

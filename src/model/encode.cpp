@@ -61,7 +61,10 @@ Members partition_manifest(const Partition& partition) {
   Members metadata{{"name", partition.name}, {"tenant", partition.tenant}};
   if (!partition.uid.empty()) metadata.emplace_back("uid", partition.uid);
   Members compute;
-  if (spec.requested_compute() > Share{}) compute.emplace_back("request", spell(spec.requested_compute()));
+  // To a latency partition, a request that is left out would mean the default.
+  if (spec.requested_compute() > Share{} || spec.priority == Priority::kLatency) {
+    compute.emplace_back("request", spell(spec.requested_compute()));
+  }
   if (spec.compute_limit) compute.emplace_back("limit", spell(*spec.compute_limit));
   Members gpus{{"count", spec.gpu_count}};
   if (spec.gpu_select) gpus.emplace_back("select", *spec.gpu_select);
@@ -109,6 +112,14 @@ Json to_json(const Partition& partition) {
                                                      {"unfencedLaunches", status.unfenced_launches},
                                                      {"warnings", array(status.warnings)},
                                                      {"simulated", status.simulated}});
+}
+
+Json to_json(const PartitionPatch& patch) {
+  const auto setting = [](PartitionPatch::Setting share) { return share ? Json(spell(*share)) : Json(std::nullopt); };
+  Members compute;
+  if (patch.compute_request) compute.emplace_back("request", setting(*patch.compute_request));
+  if (patch.compute_limit) compute.emplace_back("limit", setting(*patch.compute_limit));
+  return object({{"spec", object({{"compute", object(compute)}})}});
 }
 
 Json to_json(const Tenant& tenant) {
@@ -200,6 +211,7 @@ std::string encode(const Value& value) {
 }
 
 template std::string encode(const Partition&);
+template std::string encode(const PartitionPatch&);
 template std::string encode(const Tenant&);
 template std::string encode(const GpuReport&);
 template std::string encode(const Host&);

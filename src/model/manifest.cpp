@@ -28,11 +28,11 @@ void read_memory(const Field& memory, PartitionSpec& spec) {
 
 void read_compute(const Field& compute, PartitionSpec& spec) {
   if (!compute.is_map()) {
-    spec.compute_request = compute.parse(parse_share);
+    spec.compute_request = compute.parse(parse_share_or_zero);
     return;
   }
   compute.allow({"request", "limit"});
-  if (const auto request = compute.find("request")) spec.compute_request = request->parse(parse_share);
+  if (const auto request = compute.find("request")) spec.compute_request = request->parse(parse_share_or_zero);
   if (const auto limit = compute.find("limit")) spec.compute_limit = limit->parse(parse_share);
 }
 
@@ -54,6 +54,31 @@ PartitionSpec read_partition_spec(const Field& field) {
   return spec;
 }
 
+// The value of `key`, even if it is null. It is the only one of the `known` keys that a patch may have.
+std::optional<Field> changeable(const Field& parent, std::string_view key, const std::vector<std::string_view>& known) {
+  if (!parent.is_map()) parent.reject("expected keys with values");
+  parent.allow(known);
+  std::optional<Field> found;
+  for (const auto& [name, field] : parent.entries()) {
+    if (name != key) field.reject(kOnlyComputeChanges);
+    found = field;
+  }
+  return found;
+}
+
+PartitionPatch read_compute_patch(const Field& compute) {
+  using Setting = PartitionPatch::Setting;
+  if (compute.is_null()) return {Setting(), Setting()};
+  if (!compute.is_map()) return {.compute_request = compute.parse(parse_share_or_zero)};
+  compute.allow({"request", "limit"});
+  PartitionPatch patch;
+  for (const auto& [key, value] : compute.entries()) {
+    if (key == "request") patch.compute_request = value.is_null() ? Setting() : value.parse(parse_share_or_zero);
+    if (key == "limit") patch.compute_limit = value.is_null() ? Setting() : value.parse(parse_share);
+  }
+  return patch;
+}
+
 }  // namespace
 
 Partition read_manifest(const Field& field) {
@@ -68,6 +93,15 @@ Partition read_manifest(const Field& field) {
   if (const auto tenant = metadata.find("tenant")) partition.tenant = tenant->parse(parse_name);
   partition.spec = read_partition_spec(field["spec"]);
   return partition;
+}
+
+void read(const Field& field, PartitionPatch& patch) {
+  const auto spec = changeable(field, "spec", {"apiVersion", "kind", "metadata", "spec", "status"});
+  if (!spec) return;
+  const auto compute =
+      changeable(*spec, "compute",
+                 {"memory", "compute", "priority", "trust", "isolation", "gpus", "engine", "serving", "suspendAfter"});
+  if (compute) patch = read_compute_patch(*compute);
 }
 
 Tenant read_tenant_spec(const Field& field) {

@@ -15,6 +15,13 @@ std::optional<Share> PartitionSpec::fenced_compute() const {
   return compute_limit == kWholeShare ? std::nullopt : compute_limit;
 }
 
+PartitionSpec PartitionPatch::applied_to(PartitionSpec spec) const {
+  // A request that came from the priority class is shown and stored like any other, so a new limit does not move it.
+  spec.compute_request = compute_request.value_or(spec.requested_compute());
+  if (compute_limit) spec.compute_limit = *compute_limit == kWholeShare ? std::nullopt : *compute_limit;
+  return spec;
+}
+
 std::uint64_t PartitionStatus::memory_used_bytes() const {
   std::uint64_t sum = 0;
   for (const Placement& placement : gpus) sum += placement.memory_used_bytes;

@@ -33,6 +33,18 @@ struct PartitionSpec {
   std::optional<Share> fenced_compute() const;
 };
 
+// A change to a running partition. What is absent stays as it is, and an empty setting goes back to its default.
+struct PartitionPatch {
+  using Setting = std::optional<Share>;
+  std::optional<Setting> compute_request;  // zero is no request, whatever the priority class
+  std::optional<Setting> compute_limit;    // the whole card is no limit
+
+  PartitionSpec applied_to(PartitionSpec spec) const;
+};
+
+inline constexpr const char* kOnlyComputeChanges =
+    "this release can change only the compute request and limit of a running partition; start a new one for this";
+
 // A partition's part of one GPU.
 struct Placement {
   std::string uuid;

@@ -55,28 +55,27 @@ std::string compute_holders(const Card& card) {
   return first_few(names);
 }
 
+// Why the card has no room for the request, or nothing.
+std::string compute_objection(Share request, const Card& card) {
+  const Share left = kWholeShare - card.compute_requested();
+  if (request <= left) return {};
+  return text(
+      "needs {} of the compute, but GPU {} has {} unreserved, {} short: {}; ask for less, or resize or end one of them",
+      spell(request), card.gpu.index, spell(left), spell(request - left), compute_holders(card));
+}
+
 // Why the card cannot take the partition, or nothing.
 std::string objection(const Partition& partition, const Card& card) {
   const model::PartitionSpec& spec = partition.spec;
   const unsigned index = card.gpu.index;
   if (!card.gpu.obstacle.empty()) return text("cannot use GPU {}: {}", index, card.gpu.obstacle);
-  if (spec.fenced_compute() && card.gpu.layout.group_size == 0) {
-    return text(
-        "has a compute limit, but GPU {} cannot be fenced, as it has no green contexts; drop the limit, or install "
-        "a driver for CUDA 12.5 or later",
-        index);
-  }
   const std::uint64_t needed = bytes_on(card.gpu, spec.memory_limit);
   if (const std::uint64_t left = card.unreserved_bytes(); needed > left) {
     return text("needs {}, but GPU {} has {} unreserved, {} short: {}; ask for less{}", approximate(needed), index,
                 approximate(left), approximate(needed - left), memory_holders(card),
                 card.residents.empty() && !others_use(card) ? "" : ", or end one of them");
   }
-  if (const Share left = kWholeShare - card.compute_requested(); spec.requested_compute() > left) {
-    return text("needs {} of the compute, but GPU {} has {} unreserved, {} short: {}; ask for less, or end one of them",
-                spell(spec.requested_compute()), index, spell(left), spell(spec.requested_compute() - left),
-                compute_holders(card));
-  }
+  if (std::string why = compute_objection(spec.requested_compute(), card); !why.empty()) return why;
   if (spec.isolation == Isolation::kMps && card.mps_contexts() >= kMpsContexts) {
     return text("needs an MPS context, but GPU {} has all {} in use; use the timeslice tier", index, kMpsContexts);
   }
@@ -105,30 +104,40 @@ std::vector<const Card*> choose_cards(const Partition& partition, const Snapshot
   return chosen;
 }
 
+[[noreturn]] void refuse_by_quota(const Partition& partition, const model::Tenant& tenant, const std::string& needed,
+                                  const std::string& left, const std::string& quota, const std::string& shortfall) {
+  fail(Code::kRefused,
+       "{} needs {}, but tenant \"{}\" has {} left of its quota of {}, {} short; ask for less, end one of its "
+       "partitions, or raise the quota",
+       partition.name, needed, tenant.name, left, quota, shortfall);
+}
+
+Share compute_on_all_gpus(const model::PartitionSpec& spec) {
+  return {spec.requested_compute().basis_points * spec.gpu_count};
+}
+
+void check_compute_quota(const Partition& partition, const model::Tenant& tenant) {
+  const std::optional<Share> quota = tenant.quota.compute;
+  if (!quota) return;
+  const Share needed = compute_on_all_gpus(partition.spec);
+  if (const Share left = *quota - tenant.usage.compute; needed > left) {
+    refuse_by_quota(partition, tenant, spell(needed) + " of compute", spell(left), spell(*quota), spell(needed - left));
+  }
+}
+
 void check_quota(const Partition& partition, const model::PartitionStatus& status, const model::Tenant& tenant) {
-  const auto refuse = [&](const std::string& needed, const std::string& left, const std::string& quota,
-                          const std::string& shortfall) {
-    fail(Code::kRefused,
-         "{} needs {}, but tenant \"{}\" has {} left of its quota of {}, {} short; ask for less, end one of its "
-         "partitions, or raise the quota",
-         partition.name, needed, tenant.name, left, quota, shortfall);
-  };
   const model::Quota& quota = tenant.quota;
   if (quota.partitions && tenant.usage.partitions >= *quota.partitions) {
-    refuse("a partition", "none", std::to_string(*quota.partitions), "1");
+    refuse_by_quota(partition, tenant, "a partition", "none", std::to_string(*quota.partitions), "1");
   }
   if (quota.memory_bytes) {
     const std::uint64_t needed = status.memory_limit_bytes();
     if (const std::uint64_t left = minus(*quota.memory_bytes, tenant.usage.memory_bytes); needed > left) {
-      refuse(approximate(needed), approximate(left), approximate(*quota.memory_bytes), approximate(needed - left));
+      refuse_by_quota(partition, tenant, approximate(needed), approximate(left), approximate(*quota.memory_bytes),
+                      approximate(needed - left));
     }
   }
-  if (quota.compute) {
-    const Share needed{partition.spec.requested_compute().basis_points * partition.spec.gpu_count};
-    if (const Share left = *quota.compute - tenant.usage.compute; needed > left) {
-      refuse(spell(needed) + " of compute", spell(left), spell(*quota.compute), spell(needed - left));
-    }
-  }
+  check_compute_quota(partition, tenant);
 }
 
 void choose_tier(const Partition& partition, const std::vector<const Card*>& cards, std::string obstacle,
@@ -182,6 +191,32 @@ model::PartitionStatus admit(const Partition& partition, const Snapshot& snapsho
   check_quota(partition, status, snapshot.tenant);
   choose_tier(partition, cards, snapshot.mps_obstacle, status);
   return status;
+}
+
+Partition admit_resize(const Partition& partition, const model::PartitionPatch& patch, const Snapshot& snapshot) {
+  if (partition.status.state == model::State::kStopping) {
+    fail(Code::kRefused, "{} cannot be resized, because it is stopping ({})", partition.name, partition.status.reason);
+  }
+  Partition resized = partition;
+  resized.spec = patch.applied_to(partition.spec);
+  validate(resized.spec);
+  const Share request = resized.spec.requested_compute();
+  for (model::Placement& placement : resized.status.gpus) {
+    placement.requested_sms = round_to_sms(request, snapshot.cards.at(placement.index).gpu.layout);
+  }
+  if (request <= partition.spec.requested_compute()) return resized;
+
+  for (const model::Placement& placement : resized.status.gpus) {
+    Card card = snapshot.cards.at(placement.index);
+    std::erase_if(card.residents, [&](const Resident& resident) { return resident.name == partition.name; });
+    if (const std::string why = compute_objection(request, card); !why.empty()) {
+      fail(Code::kRefused, "{} {}", partition.name, why);
+    }
+  }
+  model::Tenant tenant = snapshot.tenant;
+  tenant.usage.compute = tenant.usage.compute - compute_on_all_gpus(partition.spec);
+  check_compute_quota(resized, tenant);
+  return resized;
 }
 
 }  // namespace tranche::policy

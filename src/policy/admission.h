@@ -1,4 +1,4 @@
-// Whether a new partition may start, on which GPUs and in which tier.
+// Whether a new partition may start, on which GPUs and in which tier, and whether a running one may be resized.
 #pragma once
 
 #include <string>
@@ -11,12 +11,17 @@ namespace tranche::policy {
 
 struct Snapshot {
   std::vector<Card> cards;   // by index
-  model::Tenant tenant;      // the newcomer's, with what it already uses
+  model::Tenant tenant;      // the partition's, with what it already uses
   std::string mps_obstacle;  // why MPS does not work on this host, if so
 };
 
 // The status with which the partition starts: its placements, tier and warnings. A refusal is thrown, with the
 // shortfall and who holds the rest. Memory counts at its limit, since nothing can take back what a partition borrows.
 model::PartitionStatus admit(const model::Partition& partition, const Snapshot& snapshot);
+
+// The partition as it would be after the patch, on the GPUs that it has. The snapshot still counts its old request,
+// and need say nothing of memory. A request that does not grow needs no room and no quota.
+model::Partition admit_resize(const model::Partition& partition, const model::PartitionPatch& patch,
+                              const Snapshot& snapshot);
 
 }  // namespace tranche::policy

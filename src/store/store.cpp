@@ -26,6 +26,12 @@ std::future<void> Store::add(const model::Partition& partition) {
   });
 }
 
+std::future<void> Store::update(const model::Partition& partition) {
+  return writer_.ask([this, partition] {
+    database_.run("UPDATE partitions SET document = ? WHERE uid = ?", {model::encode(partition), partition.uid});
+  });
+}
+
 void Store::erase(const std::string& uid) {
   writer_.post([this, uid] { database_.run("DELETE FROM partitions WHERE uid = ?", {uid}); });
 }

@@ -21,6 +21,8 @@ class Store {
 
   // The future is ready once the change is committed.
   std::future<void> add(const model::Partition& partition);
+  // Replaces the record with its uid, which keeps its place in the order. An erased one stays erased.
+  std::future<void> update(const model::Partition& partition);
 
   // Nobody waits for these. A partition that a crash keeps from being erased is found dead at the next start.
   void erase(const std::string& uid);

@@ -150,9 +150,11 @@ def test_fences_overlap_only_while_they_must(tranche):
     assert placement(tranche, "whole")["fence"] is None
 
 
-def test_card_without_green_contexts_refuses_a_compute_limit(make_tranche):
+def test_card_without_green_contexts_takes_a_compute_limit_without_a_fence(make_tranche):
     tranche = make_tranche(env={"TRANCHE_SIM_WITHOUT": "green"})
-    assert "green contexts" in the_line(tranche.run("--memory", "1Gi", "--compute-limit", "40%", command=["true"]), 125)
+    hold(tranche, "--memory", "1Gi", "--compute-limit", "40%", "--name", "job")
+    assert placement(tranche, "job")["fence"] is None
+    assert "kept by GPU time" in tranche.cli("doctor").stdout
     assert tranche.run("--memory", "1Gi", "--compute", "40%", command=["true"]).returncode == 0
 
 

@@ -84,6 +84,7 @@ def test_every_route_answers_as_described(tranche, api):
         api.call("GET", route)
     api.call("GET", "/tenants/{name}", name="default")
     api.call("GET", "/partitions/{name}", name="job")
+    api.call("PATCH", "/partitions/{name}", {"spec": {"compute": {"request": "10%"}}}, name="job")
     assert "/dev/nvidia0" in api.call("GET", "/partitions/{name}/launch", name="job")[1]["devices"]
     api.call("POST", "/partitions/{name}/signal", process(run.command_pid) | {"signal": signal.SIGUSR1}, name="held")
     assert run.wait() == -signal.SIGUSR1
@@ -113,6 +114,44 @@ def test_refusals_have_their_statuses(tranche, api):
     assert api.call("GET", "/nothing")[0] == 404
     assert api.call("PUT", "/partitions")[0] == 405
     assert tranche.status("job")["state"] == "Running"
+
+
+def test_resize_is_a_merge_patch(tranche, api):
+    hold(tranche, "--memory", "1Gi", "--name", "chat", "--priority", "latency")
+    for patch, result in [
+        ({"request": "60%", "limit": "80%"}, {"request": "60%", "limit": "80%"}),
+        ({"limit": "70%"}, {"request": "60%", "limit": "70%"}),
+        ({}, {"request": "60%", "limit": "70%"}),
+        ("20%", {"request": "20%", "limit": "70%"}),
+        ({"limit": None}, {"request": "20%"}),
+        ({"request": None}, {"request": "50%"}),
+        ({"request": "0%", "limit": "30%"}, {"request": "0%", "limit": "30%"}),
+        (None, {"request": "50%"}),
+    ]:
+        status, reply = api.call("PATCH", "/partitions/{name}", {"spec": {"compute": patch}}, name="chat")
+        assert (status, reply["spec"]["compute"]) == (200, result)
+
+
+def test_refused_resizes_have_their_statuses(tranche, api):
+    hold(tranche, "--memory", "1Gi", "--name", "chat", "--compute", "60%")
+    hold(tranche, "--memory", "1Gi", "--name", "job", "--compute", "10%")
+    for body, expected, says in [
+        ({"spec": {"compute": "41%"}}, 409, "1% short"),
+        ({"spec": {"compute": {"limit": "5%"}}}, 400, "above the limit"),
+        ({"spec": {"compute": {"request": 20}}}, 400, "spec.compute.request: "),
+        ({"spec": {"compute": {"limt": None}}}, 400, 'nearest valid one here is "limit"'),
+        ({"spec": {"compute": "20%", "memory": "2Gi"}}, 400, "spec.memory: this release can change only the compute"),
+        ({"spec": {"priority": None}}, 400, "spec.priority: this release can change only the compute"),
+        ({"metadata": {"name": "other"}}, 400, "metadata: this release can change only the compute"),
+        ({"spec": None}, 400, "expected keys"),
+        (b"null", 400, "expected keys"),
+        (b"[]", 400, "expected keys"),
+        (b"", 400, "not JSON"),
+    ]:
+        status, reply = api.call("PATCH", "/partitions/{name}", body, name="job")
+        assert (status, says in reply["error"]["message"]) == (expected, True), reply
+    assert api.call("PATCH", "/partitions/{name}", {}, name="nobody")[0] == 404
+    assert api.call("PATCH", "/partitions/{name}", {}, name="job")[1]["spec"]["compute"] == {"request": "10%"}
 
 
 def test_oversized_malformed_and_slow_requests_hold_up_nobody(api):

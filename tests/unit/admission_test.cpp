@@ -142,14 +142,12 @@ TEST(Admission, FullMpsServerMeansTimesliceOrARefusal) {
   EXPECT_THAT(why_not(partition, snapshot), HasSubstr("all 48 in use"));
 }
 
-TEST(Admission, LimitGoesToACardThatCanBeFenced) {
-  Snapshot snapshot = host_of({"V100", "H100"});
+TEST(Admission, CardThatCannotBeFencedTakesALimit) {
+  Snapshot snapshot = host_of({"V100"});
   snapshot.cards[0].gpu.layout = {.sms = 80};
   Partition partition = partition_of(kGiB);
   partition.spec.compute_limit = Share::percent(40);
-  EXPECT_THAT(place(partition, snapshot), ElementsAre(1));
-  partition.spec.gpu_select = "V100";
-  EXPECT_THAT(why_not(partition, snapshot), HasSubstr("green contexts"));
+  EXPECT_THAT(place(partition, snapshot), ElementsAre(0));
 }
 
 RC_GTEST_PROP(Admission, NeverOverbooksAndRefusesOnlyWhatFitsNowhere, ()) {
@@ -166,6 +164,86 @@ RC_GTEST_PROP(Admission, NeverOverbooksAndRefusesOnlyWhatFitsNowhere, ()) {
     RC_ASSERT(card.reserved_bytes() + card.used_bytes + kMpsServerBytes +
                   card.residents.size() * kContextOverheadBytes <=
               card.gpu.usable_bytes);
+  }
+}
+
+// Moves in a partition that has a request, and counts it against the tenant.
+Partition running(const char* name, unsigned percent, Snapshot& snapshot, unsigned gpus = 1) {
+  Partition partition = partition_of(kGiB);
+  partition.name = name;
+  partition.spec.compute_request = Share::percent(percent);
+  partition.spec.gpu_count = gpus;
+  partition.status = admit(partition, snapshot);
+  place(partition, snapshot);
+  snapshot.tenant.usage.compute += Share::percent(percent * gpus);
+  return partition;
+}
+
+model::PartitionPatch request_of(unsigned percent) { return {.compute_request = Share::percent(percent)}; }
+
+std::string why_not(const Partition& partition, const model::PartitionPatch& patch, const Snapshot& snapshot) {
+  return refusal([&] { admit_resize(partition, patch, snapshot); });
+}
+
+TEST(Resize, NeedsRoomOnEachGpuBesideTheOthersRequests) {
+  Snapshot snapshot = host_of({"H100", "H100"});
+  const Partition pair = running("pair", 30, snapshot, 2);
+  snapshot.cards[1].residents.push_back({.name = "chat", .compute_request = Share::percent(50)});
+  const Partition resized = admit_resize(pair, request_of(50), snapshot);
+  EXPECT_EQ(resized.spec.requested_compute(), Share::percent(50));
+  EXPECT_EQ(resized.status.gpus.at(1).requested_sms, 64);
+  EXPECT_THAT(why_not(pair, request_of(51), snapshot),
+              HasSubstr(R"(GPU 1 has 50% unreserved, 1% short: "chat" has 50%;)"));
+}
+
+TEST(Resize, IsHeldOnlyToTheComputeQuotaAndOnlyWhenItGrows) {
+  Snapshot snapshot = host_of({"H100", "H100"});
+  const Partition pair = running("pair", 30, snapshot, 2);
+  running("other", 10, snapshot);
+  snapshot.tenant.quota = {.memory_bytes = kMiB, .compute = Share::percent(90), .partitions = 0};
+  EXPECT_NO_THROW(admit_resize(pair, request_of(40), snapshot));
+  EXPECT_THAT(why_not(pair, request_of(41), snapshot), HasSubstr("80% left of its quota of 90%, 2% short"));
+  snapshot.tenant.quota.compute = Share::percent(5);
+  EXPECT_NO_THROW(admit_resize(pair, request_of(29), snapshot));
+  EXPECT_NO_THROW(admit_resize(pair, {.compute_limit = Share::percent(80)}, snapshot));
+}
+
+TEST(Resize, IsValidatedWithWhatItLeavesAlone) {
+  Snapshot snapshot = host_of({"H100"});
+  Partition partition = running("job", 30, snapshot);
+  partition.spec.compute_limit = Share::percent(40);
+  EXPECT_THAT(why_not(partition, request_of(41), snapshot), HasSubstr("above the limit of 40%"));
+  EXPECT_THAT(why_not(partition, {.compute_limit = Share::percent(29)}, snapshot), HasSubstr("request of 30%"));
+  EXPECT_THAT(why_not(partition, {.compute_limit = Share::percent(101)}, snapshot), HasSubstr("more than a card"));
+  partition.status.state = model::State::kStopping;
+  EXPECT_THAT(why_not(partition, request_of(10), snapshot), HasSubstr("it is stopping"));
+}
+
+TEST(Resize, LatencysDefaultNeedsRoomLikeAnyRequest) {
+  Snapshot snapshot = host_of({"H100"});
+  Partition chat = running("chat", 10, snapshot);
+  chat.spec.priority = model::Priority::kLatency;
+  running("other", 60, snapshot);
+  EXPECT_THAT(why_not(chat, {.compute_request = model::PartitionPatch::Setting()}, snapshot), HasSubstr("needs 50%"));
+}
+
+RC_GTEST_PROP(Resize, NeverOverbooksAndRefusesOnlyWhatDoesNotFit, ()) {
+  Snapshot snapshot = host_of({"H100"});
+  std::vector<Partition> partitions{running("a", 0, snapshot), running("b", 0, snapshot), running("c", 0, snapshot)};
+  const Share quota = Share::percent(*rc::gen::inRange(1U, 150U));
+  snapshot.tenant.quota.compute = quota;
+  Card& card = snapshot.cards[0];
+  for (const unsigned percent : *rc::gen::container<std::vector<unsigned>>(rc::gen::inRange(0U, 101U))) {
+    const auto which = *rc::gen::inRange<std::size_t>(0, partitions.size());
+    const Share total = card.compute_requested() - card.residents[which].compute_request + Share::percent(percent);
+    bool admitted = false;
+    refusal([&] {
+      partitions[which] = admit_resize(partitions[which], request_of(percent), snapshot);
+      admitted = true;
+    });
+    RC_ASSERT(admitted == (total <= std::min(quota, kWholeShare)));
+    card.residents[which].compute_request = partitions[which].spec.requested_compute();
+    snapshot.tenant.usage.compute = card.compute_requested();
   }
 }
 

@@ -37,6 +37,12 @@ TEST(Config, DefaultTenantAlwaysExistsAndCanBeGivenAQuota) {
   EXPECT_EQ(config.tenants[0].quota.partitions, 1);
 }
 
+TEST(Config, WeightIsOneUnlessGiven) {
+  const Config config = parse_config("tenants: {search: {weight: 1000}}", "c.yaml");
+  EXPECT_EQ(config.tenants.at(0).weight, 1);
+  EXPECT_EQ(decode<Tenant>(encode(config.tenants.at(1)), "test").weight, 1000);
+}
+
 TEST(Config, ErrorsNameTheLineTheKeyAndTheWayOut) {
   const std::pair<const char*, const char*> cases[] = {
       {"\nstopgrace: 1s", R"(c.yaml:2: stopgrace: unknown key; the nearest valid one here is "stopGrace")"},
@@ -97,6 +103,42 @@ TEST(Codec, PartitionSurvivesARoundTrip) {
   EXPECT_EQ(copy.status.gpus.at(0).fence, 0x8005);
   EXPECT_EQ(copy.status.reason, partition.status.reason);
   EXPECT_EQ(copy.spec.visible_gpus, "");
+}
+
+TEST(Codec, ComputeUseHasOneDecimalPlaceOrIsNull) {
+  Partition partition = partition_of(kGiB);
+  partition.status = {.gpus = {{.busy_percent = 99.96, .compute_used_percent = 10.04, .time_share = Share{3333}}, {}},
+                      .active = true,
+                      .throttled_seconds = 1.26};
+  EXPECT_THAT(encode(partition), AllOf(HasSubstr(R"("busyPercent":100,"computeUsedPercent":10,"timeShare":"33.3%")"),
+                                       HasSubstr(R"("busyPercent":null,"computeUsedPercent":null,"timeShare":null)"),
+                                       HasSubstr(R"("computeUsedPercent":null,"active":true,"throttledSeconds":1.3)")));
+  partition.uid = "00ff";
+  partition.status.gpus[1] = {.compute_used_percent = 21, .time_share = Share{}};
+  EXPECT_THAT(encode(partition), HasSubstr(R"("computeUsedPercent":15.5,"active")"));
+  EXPECT_EQ(encode(decode<Partition>(encode(partition), "test")), encode(partition));
+}
+
+TEST(Patch, TellsWhatIsAbsentFromNullAndZero) {
+  const Partition chat =
+      manifest(R"({"memory": "1Gi", "priority": "latency", "compute": {"request": "20%", "limit": "70%"}})");
+  const std::pair<const char*, const char*> cases[] = {{"{}", R"({"request":"20%","limit":"70%"})"},
+                                                       {R"({"request":"0%"})", R"({"request":"0%","limit":"70%"})"},
+                                                       {R"({"request":null})", R"({"request":"50%","limit":"70%"})"},
+                                                       {R"({"limit":null})", R"({"request":"20%"})"},
+                                                       {R"({"limit":"100%"})", R"({"request":"20%"})"}};
+  for (const auto& [change, result] : cases) {
+    const std::string body = text(R"({{"spec":{{"compute":{}}}}})", change);
+    const auto patch = decode<PartitionPatch>(body, "test");
+    EXPECT_EQ(encode(patch), body);
+    const Partition resized{.name = "a", .uid = "00ff", .spec = patch.applied_to(chat.spec)};
+    EXPECT_THAT(encode(decode<Partition>(encode(resized), "test")), HasSubstr(text(R"("compute":{},)", result)));
+  }
+}
+
+TEST(Patch, NewLimitDoesNotMoveLatencysDefaultRequest) {
+  const PartitionSpec spec = manifest(R"({"memory": "1Gi", "priority": "latency", "compute": {"limit": "30%"}})").spec;
+  EXPECT_EQ(PartitionPatch{.compute_limit = kWholeShare}.applied_to(spec).requested_compute(), Share::percent(30));
 }
 
 TEST(Codec, YamlKeepsStringsApartFromNumbersAndTruthValues) {
