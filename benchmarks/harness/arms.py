@@ -33,9 +33,10 @@ class Native:
 @dataclass(frozen=True)
 class NativeMps:
     daemon: MpsDaemon
+    low_priority: bool = False
 
     def launch(self, name: str, program: Sequence[str]) -> tuple[Sequence[str], Mapping[str, str]]:
-        return program, self.daemon.env
+        return program, self.daemon.env | ({"CUDA_MPS_CLIENT_PRIORITY": "1"} if self.low_priority else {})
 
     def confirm(self, name: str, announcement: Message) -> Message:
         # A client that can't reach the daemon runs without it and says nothing.

@@ -11,6 +11,7 @@ from typing import Any
 from benchmarks.harness.arms import Arm
 from benchmarks.harness.worker import Worker
 
+SEEDS = 3
 LLM_GIB = 18
 TRAINER_GIB = 24
 TRAINER_FLAGS = ("--priority", "batch", "--compute-limit", "40%")
@@ -22,24 +23,36 @@ Plan = Mapping[str, tuple[Arm, Sequence[str]]]
 class Bench:
     tranche: Path
     seconds: float
-    seed: int
+    seeds: Sequence[int]
+    arms: Sequence[str]
     smoke: bool
     scratch: Path
     logs: Path
     # Filled as the piece goes, so that one that fails still leaves what it had measured.
     raw: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def seed(self) -> int:
+        """The seed of a piece that takes only one."""
+        return self.seeds[0]
+
     def tenant(self, module: str, *arguments: str) -> list[str]:
         return [sys.executable, "-m", f"benchmarks.tenants.{module}", *arguments]
 
     def llm(self) -> list[str]:
-        return self.tenant("llm", *self._size_flags())
+        return self.tenant("llm", *self.size_flags())
 
     def trainer(self, checkpoint: str = "checkpoint.pt") -> list[str]:
-        return self.tenant("trainer", "--checkpoint", str(self.scratch / checkpoint), *self._size_flags())
+        return self.tenant("trainer", "--checkpoint", str(self.scratch / checkpoint), *self.size_flags())
 
     def record(self, series: str, value: Any) -> None:
         self.raw.setdefault(series, []).append(value)
+
+    def record_run(self, arm: str, label: str, seed: int, summary: Mapping[str, float], **timings: Any) -> None:
+        """Also prints the summary, so that a piece that is cut off has still said something."""
+        self.record("runs", {"arm": arm, "label": label, "seed": seed, **summary, **timings})
+        numbers = ", ".join(f"{name} {value:.5g}" for name, value in summary.items())
+        print(f"  {arm}, {label}, seed {seed}: {numbers}", file=sys.stderr)
 
     @contextmanager
     def workers(self, plan: Plan) -> Iterator[dict[str, Worker]]:
@@ -65,5 +78,5 @@ class Bench:
             if worker.process.returncode != 0:
                 raise worker.failure(f"ended with status {worker.process.returncode}")
 
-    def _size_flags(self) -> list[str]:
+    def size_flags(self) -> list[str]:
         return ["--small"] if self.smoke else []

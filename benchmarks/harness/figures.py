@@ -1,11 +1,17 @@
 """A measured figure beside its baseline and its target, and the table of them."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-_RELATIONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq}
+_RELATIONS: dict[str, Callable[[float, float], bool]] = {
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    "within 10% of": lambda value, bound: abs(value - bound) <= bound / 10,
+}
 
 
 @dataclass(frozen=True)
@@ -13,7 +19,7 @@ class Target:
     """A bound on a figure's value, or on its ratio to the baseline."""
 
     of: Literal["value", "ratio"]
-    relation: Literal[">=", "<=", "=="]
+    relation: Literal[">", ">=", "<=", "==", "within 10% of"]
     bound: float
 
 

@@ -24,3 +24,7 @@ def describe_gpu() -> dict[str, str]:
     fields = ["name", "driver_version", "memory.total", "memory.used", "compute_mode"]
     line = output_of(["nvidia-smi", f"--id={card}", f"--query-gpu={','.join(fields)}", "--format=csv,noheader"])
     return dict(zip(fields, line.strip().split(", "), strict=True))
+
+
+def gpu_memory_gib() -> float:
+    return int(describe_gpu()["memory.total"].removesuffix(" MiB")) / 1024

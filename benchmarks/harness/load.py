@@ -30,6 +30,11 @@ class Load:
     def at_rate(rate: float, seconds: float, seed: int) -> "Load":
         return Load(max(1, round(rate * seconds)), seconds, seed)
 
+    @staticmethod
+    def burst(seed: int, small: bool) -> "Load":
+        """Enough at once to fill every slot of a tenant."""
+        return Load(16 if small else 64, 0, seed)
+
 
 @dataclass(frozen=True)
 class Served:
@@ -87,3 +92,12 @@ def steps_per_s(step_ends: Sequence[float], start_at: float, seconds: float) -> 
         for start, end in pairwise(step_ends)
     )
     return steps / seconds
+
+
+def train_alone(trainer: Worker, seconds: float) -> tuple[float, list[float]]:
+    """A trainer's steps a second with nothing beside it, and when each step ended."""
+    trainer.ask(train=True)
+    start_at = time.monotonic()
+    time.sleep(seconds)
+    step_ends = trainer.ask(train=False)["step_ends"]
+    return steps_per_s(step_ends, start_at, seconds), step_ends

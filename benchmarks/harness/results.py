@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,14 +20,15 @@ from benchmarks.harness.process import BenchmarkError
 
 Result = dict[str, Any]
 
-PIECE_LIMIT_S = 8 * 60
-
 
 @dataclass(frozen=True)
 class Piece:
     name: str
     measure: Callable[[Bench], list[Figure]]
     simulated: bool = False
+    # What `--arms` chooses from, and those of them that run only when it names them.
+    arms: Sequence[str] = ()
+    optional_arms: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,16 @@ class Settings:
     seconds: float
     seed: int
     smoke: bool
+    seeds: int
+    arms: list[str] | None
+
+    @property
+    def limit_s(self) -> int:
+        """About twice what the longest piece takes."""
+        return max(8 * 60, round(50 * self.seconds * self.seeds))
+
+    def arms_of(self, piece: Piece) -> list[str]:
+        return [arm for arm in piece.arms if (arm in self.arms if self.arms else arm not in piece.optional_arms)]
 
 
 def finished_result(piece: Piece, settings: Settings, out: Path) -> Result | None:
@@ -47,7 +58,7 @@ def finished_result(piece: Piece, settings: Settings, out: Path) -> Result | Non
 
 
 def _out_of_time(_number: int, _frame: object) -> None:
-    raise BenchmarkError(f"the piece took more than {PIECE_LIMIT_S} s; lower --seconds")
+    raise BenchmarkError("the piece took far longer than it should; see its logs")
 
 
 def run_piece(piece: Piece, settings: Settings, tranche: Path, out: Path) -> Result:
@@ -67,19 +78,23 @@ def run_piece(piece: Piece, settings: Settings, tranche: Path, out: Path) -> Res
     }
     started_at = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(tranche, settings.seconds, settings.seed, settings.smoke, Path(scratch), logs)
+        seeds = range(settings.seed, settings.seed + settings.seeds)
+        bench = Bench(tranche, settings.seconds, seeds, settings.arms_of(piece), settings.smoke, Path(scratch), logs)
         signal.signal(signal.SIGALRM, _out_of_time)
-        signal.alarm(PIECE_LIMIT_S)
+        signal.alarm(settings.limit_s)
         try:
             if not piece.simulated:
                 result["gpu"] = describe_gpu()
             result["figures"] = [figure.to_json() for figure in piece.measure(bench)]
         except Exception as error:
             result["error"] = _explain(error)
+        except (KeyboardInterrupt, SystemExit):
+            result["error"] = "interrupted"
+            raise
         finally:
             signal.alarm(0)
-    result |= {"wall_s": time.monotonic() - started_at, "raw": bench.raw}
-    (out / f"{piece.name}.json").write_text(json.dumps(result, indent=1) + "\n")
+            result |= {"wall_s": time.monotonic() - started_at, "raw": bench.raw}
+            (out / f"{piece.name}.json").write_text(json.dumps(result, indent=1) + "\n")
     return result
 
 

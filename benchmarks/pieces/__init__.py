@@ -1,7 +1,8 @@
 """The pieces. Each measures its own baselines, so that it can run alone and on any card."""
 
+from benchmarks.harness.contest import TRANCHE_TIMESLICE
 from benchmarks.harness.results import Piece
-from benchmarks.pieces import alone, eager, host, launch, mixed, pair, signals
+from benchmarks.pieces import alone, eager, elastic, equals, host, launch, mixed, pair, periodic, shares, signals
 
 PIECES = {
     piece.name: piece
@@ -11,8 +12,14 @@ PIECES = {
         Piece("alone", alone.measure),
         Piece("eager", eager.measure),
         Piece("pair", pair.measure),
+        Piece("equals", equals.measure, arms=equals.ARMS),
         Piece("mixed", mixed.measure),
+        Piece("elastic", elastic.measure, arms=elastic.ARMS, optional_arms=[TRANCHE_TIMESLICE]),
+        Piece("periodic", periodic.measure, arms=periodic.ARMS, optional_arms=[TRANCHE_TIMESLICE]),
+        Piece("shares", shares.measure, arms=shares.ARMS),
         # Last, because under MPS it is the one most likely to disturb whatever follows.
         Piece("signals", signals.measure),
     ]
 }
+# `elastic` measures all that `mixed` does.
+DEFAULT_PIECES = [name for name in PIECES if name != "mixed"]

@@ -20,7 +20,6 @@ from benchmarks.harness.mps import mps_daemon
 from benchmarks.harness.worker import Worker
 
 RATE = 8
-BURST_REQUESTS = 64
 
 
 @dataclass
@@ -35,7 +34,7 @@ def take_turns(bench: Bench, workers: Mapping[str, Worker], arms: list[str]) -> 
         for arm in order:
             llm = [workers[f"{arm}-llm"]]
             steady = serve(llm, Load.at_rate(RATE, bench.seconds / 2, seed))
-            burst = serve(llm, Load(16 if bench.smoke else BURST_REQUESTS, 0, seed))
+            burst = serve(llm, Load.burst(seed, bench.smoke))
             samples[arm].tpots_ms += steady.tpots_ms
             samples[arm].burst_tokens_per_s.append(burst.tokens_per_s)
             bench.record("llm", {"arm": arm, "among": arms, "steady": steady.to_json(), "burst": burst.to_json()})

@@ -4,14 +4,13 @@ Every run serves the same requests. The trainer is busy from before the first un
 is taken over the time in which they arrive. "Alone" is under native MPS, with the other tenant resident but idle.
 """
 
-import time
 from dataclasses import dataclass
 
 from benchmarks.harness.arms import NativeMps, Partition
 from benchmarks.harness.bench import LLM_GIB, TRAINER_FLAGS, TRAINER_GIB, Bench
 from benchmarks.harness.daemon import tranche_daemon
 from benchmarks.harness.figures import Figure, Target
-from benchmarks.harness.load import Load, Served, percentile, serve, steps_per_s
+from benchmarks.harness.load import Load, Served, percentile, serve, steps_per_s, train_alone
 from benchmarks.harness.mps import mps_daemon
 from benchmarks.harness.worker import Worker
 
@@ -26,12 +25,9 @@ class Outcome:
 
 def in_turn(bench: Bench, llm: Worker, trainer: Worker, load: Load) -> Outcome:
     served = serve([llm], load)
-    trainer.ask(train=True)
-    start_at, seconds = time.monotonic(), bench.seconds / 2
-    time.sleep(seconds)
-    step_ends = trainer.ask(train=False)["step_ends"]
+    speed, step_ends = train_alone(trainer, bench.seconds / 2)
     bench.record("runs", {"arm": "alone", "llm": served.to_json(), "trainer_step_ends": step_ends})
-    return Outcome(served, steps_per_s(step_ends, start_at, seconds))
+    return Outcome(served, speed)
 
 
 def together(bench: Bench, arm: str, llm: Worker, trainer: Worker, load: Load) -> Outcome:

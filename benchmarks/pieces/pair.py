@@ -19,7 +19,6 @@ from benchmarks.harness.process import BenchmarkError
 
 # Total requests a second. Decoding is bound by memory bandwidth, so the knee moves with the card.
 RATES_BY_CARD = {"H200": (12, 32, 48), "H100": (12, 24, 36), "A100": (4, 10, 16)}
-BURST_REQUESTS = 64
 
 
 def loads_for_card(bench: Bench) -> dict[str, Load]:
@@ -28,7 +27,7 @@ def loads_for_card(bench: Bench) -> dict[str, Load]:
     if rates is None:
         raise BenchmarkError(f"the knee of {card} is not known; add its loads to RATES_BY_CARD in {__file__}")
     loads = {f"{rate}/s": Load.at_rate(rate / 2, bench.seconds, bench.seed) for rate in rates}
-    return loads | {"saturated": Load(16 if bench.smoke else BURST_REQUESTS, 0, bench.seed)}
+    return loads | {"saturated": Load.burst(bench.seed, bench.smoke)}
 
 
 def serve_loads(bench: Bench, name: str, arm: Arm, loads: dict[str, Load]) -> dict[str, Served]:

@@ -1,1 +1,1 @@
-"""Ordinary PyTorch programs that know nothing of Tranche, each a long-lived worker (see `channel`)."""
+"""Ordinary CUDA programs that know nothing of Tranche, each a long-lived worker (see `channel`)."""

@@ -10,15 +10,14 @@ import select
 import signal
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
-
-import torch
+from typing import Any, Self
 
 Message = dict[str, Any]
 
 
-class Channel:
+class Channel(ABC):
     """Use it as a context manager, which drains the GPU on every way out.
 
     Under MPS, a client that exits with work in flight can harm the other clients.
@@ -31,23 +30,23 @@ class Channel:
         # Whatever a library prints must not be taken for a reply.
         os.dup2(2, 1)
 
-    def __enter__(self) -> "Channel":
+    def __enter__(self) -> Self:
         signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
+        self.drain()
+
+    @abstractmethod
+    def drain(self) -> None:
+        """Waits for all of the worker's work on the GPU."""
+
+    @abstractmethod
+    def describe(self) -> Message:
+        """What the worker announces, which includes the `total_bytes` of the card as it sees it."""
 
     def announce(self) -> None:
-        self.reply(
-            {
-                "pid": os.getpid(),
-                "torch": str(torch.__version__),
-                "total_bytes": torch.cuda.mem_get_info()[1],
-                "reserved_bytes": torch.cuda.memory_reserved(),
-            }
-        )
+        self.reply({"pid": os.getpid(), **self.describe()})
 
     def commands(self) -> Iterator[Message]:
         while line := self._input.readline():

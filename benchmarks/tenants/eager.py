@@ -8,7 +8,7 @@ import time
 
 import torch
 
-from benchmarks.tenants.channel import Channel
+from benchmarks.tenants.torch_channel import TorchChannel
 
 
 def time_launches(counters: torch.Tensor, launches: int) -> float:
@@ -25,7 +25,7 @@ def time_launches(counters: torch.Tensor, launches: int) -> float:
 
 
 def main() -> None:
-    with Channel() as channel:
+    with TorchChannel() as channel:
         counters = torch.zeros(256, dtype=torch.int32, device="cuda")
         time_launches(counters, 2000)
         # Cores differ by more than the effect to be measured, so every copy of this program takes its turn on the same

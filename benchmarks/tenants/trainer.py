@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.tenants import checkpoint
-from benchmarks.tenants.channel import Channel
+from benchmarks.tenants.torch_channel import TorchChannel
 
 WIDTH, HEADS, MLP = 2048, 16, 8192
 BATCH, TOKENS = 16, 1024
@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("--checkpoint", type=Path, default=Path("checkpoint.pt"), help="where a signal saves to")
     arguments = parser.parse_args()
 
-    with Channel() as channel:
+    with TorchChannel() as channel:
         trainer = Trainer(layers=1 if arguments.small else 8)
         save_on_signal(trainer, arguments.checkpoint)
         for _ in range(WARM_UP_STEPS):

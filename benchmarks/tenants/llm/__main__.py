@@ -12,12 +12,12 @@ from dataclasses import asdict
 
 import torch
 
-from benchmarks.tenants.channel import Channel
 from benchmarks.tenants.llm.check import check
 from benchmarks.tenants.llm.engine import Engine
 from benchmarks.tenants.llm.model import Model
 from benchmarks.tenants.llm.serving import poisson_arrivals, serve
 from benchmarks.tenants.llm.shape import SMALL, Shape
+from benchmarks.tenants.torch_channel import TorchChannel
 
 
 def main() -> int:
@@ -31,7 +31,7 @@ def main() -> int:
     if arguments.check:
         return 0 if check(Model(SMALL, device, torch.bfloat16)) else 1
 
-    with Channel() as channel:
+    with TorchChannel() as channel:
         engine = Engine(Model(SMALL if arguments.small else Shape(), device, torch.bfloat16))
         serve(engine, arrivals=[0.0], seed=0, start_at=time.monotonic())
         # A full collection of PyTorch's objects takes as long as dozens of tokens.
