@@ -16,7 +16,7 @@ from benchmarks.pieces.elastic import CURVE_ARMS, LIGHT, REQUEST_PERCENT, TPOT, 
 Pooled = Mapping[str, Mapping[str, float]]
 
 WIDTH, HEIGHT = 640, 400
-LEFT, RIGHT, TOP, BOTTOM = 56, 620, 16, 352
+LEFT, RIGHT, TOP, BOTTOM = 56, 614, 16, 352
 # With no background, these have enough contrast on both white and near-black.
 GREY, BLUE, ORANGE = "#7b828c", "#2f81f7", "#cf6a1d"
 REQUESTS = dict(sorted({TRANCHE: REQUEST_PERCENT, **CURVE_ARMS}.items(), key=lambda item: item[1]))
@@ -82,7 +82,7 @@ def marks(axes: Axes, places: Mapping[str, tuple[float, float]]) -> Iterator[str
     yield line(list(curve.values()), f'stroke="{BLUE}" stroke-width="2"')
     for percent, (x, y) in curve.items():
         yield dot(x, y, BLUE)
-        yield text(x + 2, y + 17, f"{percent}%", colour=BLUE)
+        yield text(x - 4, y - 9, f"{percent}%", colour=BLUE)
     yield text(LEFT + 10, TOP + 18, "Tranche, by the LLM's request", "start", BLUE)
 
 
