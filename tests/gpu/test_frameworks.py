@@ -23,7 +23,7 @@ def check_three_ways(run_together, fences):
                 {
                     "native": (None, command),
                     "partition": (memory, capped),
-                    "fenced": ([*memory, "--compute-limit", "40%"], capped),
+                    "fenced": ([*memory, "--isolation", "mps", "--compute-limit", "40%"], capped),
                 }
             )
 
