@@ -3,7 +3,7 @@
 #include <array>
 
 #include "guest/compute/graphs.h"
-#include "guest/compute/streams.h"
+#include "guest/compute/lanes.h"
 #include "guest/link/captures.h"
 #include "guest/link/devices.h"
 #include "guest/link/driver.h"
@@ -45,11 +45,11 @@ CUresult no_such_gpu(CUdevice device) {
 // Before the driver ends a context: what lives inside it.
 void dismantle(const Context& context) {
   captures::end_all_in(context.handle);
-  streams::forget_all_in(context.handle);
+  lanes::forget_all_in(context.handle);
   if (context.handle != context.root) return;
   graphs::forget_all_in(context.root);
-  for (const Context& view : contexts::with_root(context.root)) streams::forget_all_in(view.handle);
-  if (context.kind == Kind::kPrimary) fences::drop_all(context.device);
+  for (const Context& view : contexts::with_root(context.root)) lanes::forget_all_in(view.handle);
+  if (context.kind == Kind::kPrimary) fences::drop_all(context.gpu);
 }
 
 // After it has: the memory that the driver would have freed, had it been the one to allocate it.
@@ -116,8 +116,8 @@ CUresult release_primary(CUdevice device, DriverCall call) {
   Primary& primary = primaries[*gpu];
   const Lock lock(primary.mutex);
   const std::optional<Context> context = contexts::primary_of(device);
-  if (context && primary.references == 1 && gate::is_fenced()) {
-    drain(*context);
+  if (context && primary.references == 1) {
+    if (gate::is_fenced()) drain(*context);
     dismantle(*context);
   }
   TRANCHE_TRY(call());
@@ -146,7 +146,7 @@ CUresult create(CUcontext* context, CUdevice device, DriverCall call) {
   const std::optional<unsigned> gpu = devices::gpu_of(device);
   if (!gpu) return no_such_gpu(device);
   if (context == nullptr) return call();
-  if (fences::granted(*gpu) == wire::kWholeCard) {
+  if (fences::granted(*gpu) == wire::kWholeCard && fences::baseline(*gpu) == wire::kWholeCard) {
     return charge_context(context, Kind::kSeparate, device, *gpu, call, [&] { return cuda.cuCtxDestroy_v2(*context); });
   }
   TRANCHE_TRY(retain_primary(context, device));

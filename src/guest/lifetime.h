@@ -9,7 +9,8 @@ CUresult retain_primary(CUcontext* context, CUdevice device);
 CUresult release_primary(CUdevice device, DriverCall call);
 CUresult reset_primary(CUdevice device, DriverCall call);
 
-// Only the primary context's kernels can be fenced, so under a compute limit this hands out that one.
+// Only the primary context's kernels can be fenced, so where a fence is in force or to be expected this hands
+// out that one.
 CUresult create(CUcontext* context, CUdevice device, DriverCall call);
 CUresult destroy(CUcontext context, DriverCall call);
 

@@ -22,12 +22,40 @@ struct alignas(64) Slot {
   std::atomic<std::uint32_t>
       host_pid;              // written by the daemon, so that a guest in a PID namespace finds itself in NVML
   std::atomic<MpsLink> mps;  // what the driver told the guest after cuInit
-  std::atomic<std::uint32_t> contexts;  // over all GPUs
-  std::array<std::uint64_t, 14> spare;
+  std::atomic<std::uint32_t> contexts;      // over all GPUs
+  std::atomic<std::uint64_t> active_at_ns;  // renewed while it has work in flight or waiting for a turn; otherwise 0
+  std::atomic<std::uint32_t> elastic;  // it writes active_at_ns, takes turns and keeps a time limit; older guests don't
+  std::array<std::uint32_t, 25> spare;
   std::array<std::atomic<std::uint64_t>, kMaxGpus> charged_bytes;
   // The part of charged_bytes that NVML attributes to no process, such as managed memory.
   std::array<std::atomic<std::uint64_t>, kMaxGpus> unattributed_bytes;
   std::array<std::uint64_t, kMaxGpus> spare_by_gpu;
+};
+
+// A total of time to which several processes add. Time in which they overlap counts once.
+struct Stopwatch {
+  std::atomic<std::uint64_t> total_ns;
+  std::atomic<std::uint64_t> until_ns;  // CLOCK_MONOTONIC, as are all moments here
+
+  // Returns the part that was new.
+  std::uint64_t add(std::uint64_t from_ns, std::uint64_t to_ns) {
+    std::uint64_t reached_ns = until_ns.load();
+    do {
+      if (reached_ns >= to_ns) return 0;
+    } while (!until_ns.compare_exchange_weak(reached_ns, to_ns));
+    const std::uint64_t fresh_ns = to_ns - std::clamp(from_ns, reached_ns, to_ns);
+    total_ns += fresh_ns;
+    return fresh_ns;
+  }
+};
+
+// The partition's use of GPU time, and what it owes for it under a time limit.
+struct TimeAccount {
+  std::array<Stopwatch, kMaxGpus> busy;        // with work in flight
+  Stopwatch charged;                           // busy on any GPU, unless only because a launch was held back
+  Stopwatch throttled;                         // with a launch held back
+  std::atomic<std::uint64_t> repaid_at_ns;     // when all that was charged is within the limit
+  std::atomic<std::uint64_t> paused_until_ns;  // no process launches before then
 };
 
 // The daemon creates this zeroed, with magic and version set.
@@ -38,7 +66,8 @@ struct Ledger {
   std::atomic<std::uint64_t> charges;            // counts successful charges, and so orders them
   std::atomic<std::uint64_t> refusals;           // requests that were answered with out-of-memory
   std::atomic<std::uint64_t> unfenced_launches;  // launches that could not run on the fence, and ran without it
-  std::array<std::uint64_t, 59> spare;
+  TimeAccount time;
+  std::array<std::uint64_t, 21> spare;
   std::array<Slot, kMaxProcesses> slots;
 };
 

@@ -42,7 +42,9 @@ inline void clear(Slot& slot) {
   slot.host_pid = 0;
   slot.mps = MpsLink::kUnknown;
   slot.contexts = 0;
+  slot.active_at_ns = 0;
   slot.taken = 0;
+  slot.elastic = 0;  // last, or the slot would look like an older guest's for a moment
 }
 
 // Credits back what dead processes held, and returns how many there were. Guests and the daemon both do this.
@@ -66,6 +68,7 @@ inline std::optional<unsigned> claim(Ledger& ledger, int ledger_fd) {
       while (reached <= i && !ledger.slots_reached.compare_exchange_weak(reached, i + 1)) {
       }
       clear(ledger.slots[i]);
+      ledger.slots[i].elastic = 1;
       ledger.slots[i].taken = 1;
       return i;
     }

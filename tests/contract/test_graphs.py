@@ -134,3 +134,15 @@ def test_an_update_cannot_change_the_topology(card):
     assert error(cu.cuGraphExecUpdate(instance, steps(card, cell, 3))) == "GRAPH_EXEC_UPDATE_FAILURE"
     ok(cu.cuGraphLaunch(instance, 0))
     assert card.value(cell) == order(1, 2)
+
+
+@pytest.mark.parametrize(("question", "harmless"), [("flags", False), ("context", True), ("attribute", True)])
+def test_asking_about_a_stream_that_is_being_captured(card, question, harmless):
+    stream = card.stream()
+    ok(cu.cuStreamBeginCapture(stream, RELAXED))
+    {
+        "flags": lambda: cu.cuStreamGetFlags(stream),
+        "context": lambda: cu.cuStreamGetCtx(stream),
+        "attribute": lambda: cu.cuStreamGetAttribute(stream, cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PRIORITY),
+    }[question]()
+    assert (cu.cuStreamEndCapture(stream)[0] == cu.CUresult.CUDA_SUCCESS) == harmless

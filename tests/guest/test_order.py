@@ -120,8 +120,11 @@ def test_order_holds_on_a_fence(pages, guest, seed):
 
 
 @pytest.mark.contract
-def test_order_holds_while_the_fence_keeps_moving(pages, guest):
+@pytest.mark.parametrize("paced", [False, True])
+def test_order_holds_while_the_fence_keeps_moving(pages, guest, paced):
     still = guest.call(run_program, 3, 2000)
+    if paced:
+        pages.pace(limit_percent=70)
     rng = random.Random(3)
     pages.set_fence(0b11)
     guest.send(run_program, 3, 2000)

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import threading
 from pathlib import Path
 
 import pynvml
@@ -111,6 +112,11 @@ def _module(context):
     return ok(cu.cuModuleLoadData((Path(__file__).parents[1] / "contract" / "kernels.ptx").read_bytes() + b"\0"))
 
 
+def forget_modules():
+    """A new context may have an old one's handle."""
+    _module.cache_clear()
+
+
 def kernel(name):
     return ok(cu.cuModuleGetFunction(_module(int(ok(cu.cuCtxGetCurrent()))), name.encode()))
 
@@ -131,3 +137,25 @@ def capture(stream, record):
     ok(cu.cuStreamBeginCapture(stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL))
     record()
     return ok(cu.cuStreamEndCapture(stream))
+
+
+class Flag:
+    """A word of host memory that streams wait for. It sets itself in the end, so that a deadlock fails and ends."""
+
+    def __init__(self, rescue_s=20):
+        host = ok(cu.cuMemHostAlloc(4, cu.CU_MEMHOSTALLOC_DEVICEMAP))
+        self.address = ok(cu.cuMemHostGetDevicePointer(host, 0))
+        self._word = ctypes.c_uint32.from_address(host)
+        self._word.value = 0
+        self._rescue = threading.Timer(rescue_s, self.set, [2])
+        self._rescue.daemon = True
+        self._rescue.start()
+
+    def block(self, stream):
+        ok(cu.cuStreamWaitValue32(stream, self.address, 1, 0))
+
+    def set(self, value=1):
+        """Returns whether it came before the rescue."""
+        self._rescue.cancel()
+        in_time, self._word.value = self._word.value == 0, value
+        return in_time

@@ -11,7 +11,7 @@ from support.tranche import GUEST_LIBRARY
 
 GRANT_BYTES = 2304
 LEDGER_BYTES = 512 + 512 * 1024
-FENCED, HELD = 1, 2
+FENCED, HELD, WATCHED, PACED, WAITING = 1, 2, 4, 8, 16
 TIMESLICE, MPS = 1, 2
 
 
@@ -35,6 +35,21 @@ class Pages:
         memoryview(self.grant).cast("Q")[(256 + 56) // 8] = mask
         self.grant[12] |= FENCED
 
+    def lend(self, mask, baseline, seconds=3600):
+        struct.pack_into("<IQ", self.grant, 256 + 76, 1, baseline)
+        self.lease(seconds)
+        self.set_fence(mask)
+
+    def lease(self, seconds):
+        memoryview(self.grant).cast("Q")[12] = time.monotonic_ns() + int(seconds * 1e9)
+
+    def pace(self, window_ns=1_000_000, limit_percent=0):
+        struct.pack_into("<II", self.grant, 104, window_ns, limit_percent * 100)
+        self.grant[12] |= PACED | WATCHED
+
+    def set_waiting(self, waiting):
+        self.grant[12] = self.grant[12] & ~WAITING | WAITING * waiting
+
     def hold(self, seconds):
         memoryview(self.grant).cast("Q")[2] = time.monotonic_ns() + int(seconds * 1e9)
         self.grant[12] |= HELD
@@ -45,3 +60,22 @@ class Pages:
     @property
     def unfenced_launches(self):
         return struct.unpack_from("<Q", self.ledger, 32)[0]
+
+    @property
+    def first_process_is_active(self):
+        return struct.unpack_from("<Q", self.ledger, 512 + 16)[0] != 0
+
+    def _stopwatch_s(self, index):
+        return struct.unpack_from("<Q", self.ledger, 40 + 16 * index)[0] / 1e9
+
+    @property
+    def busy_s(self):
+        return self._stopwatch_s(0)
+
+    @property
+    def charged_s(self):
+        return self._stopwatch_s(16)
+
+    @property
+    def throttled_s(self):
+        return self._stopwatch_s(17)

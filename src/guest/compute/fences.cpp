@@ -1,8 +1,11 @@
 #include "guest/compute/fences.h"
 
+#include <algorithm>
+#include <bit>
 #include <memory>
 #include <vector>
 
+#include "guest/compute/green.h"
 #include "guest/link/driver.h"
 #include "guest/link/say.h"
 #include "guest/memory/meter.h"
@@ -10,41 +13,28 @@
 namespace tranche::guest::fences {
 namespace {
 
-constexpr unsigned kMaxUnits = 64;
+// Each takes up to 6 MiB of the partition's memory. Past the first count a fence that is nearly as large will do, and
+// past the second any that lies within the grant, or else a single unit.
+constexpr size_t kManyFences = 24;
+constexpr size_t kMostFences = 48;
+
+constexpr std::uint64_t kFirstPatienceNs = 100 * kMillisecond;
+constexpr std::uint64_t kMostPatienceNs = 16 * kFirstPatienceNs;
+constexpr std::uint64_t kLongestRestNs = 60 * kSecond;
+
+struct GpuFences {
+  std::vector<std::unique_ptr<Fence>> built;
+  const Fence* latest = nullptr;
+  // After each failure to build one, the next attempt comes later and waits longer.
+  std::uint64_t rest_ns = 0;
+  std::uint64_t retry_at_ns = 0;
+};
 
 struct Fences {
-  std::mutex mutex;  // taken after a domain's or a graph's
-  std::vector<std::unique_ptr<Fence>> all;
+  std::mutex mutex;  // taken after a domain's, a pacer's or a graph's
+  std::array<GpuFences, wire::kMaxGpus> by_gpu;
 };
 constinit Lazy<Fences> fences;
-
-CUresult describe(CUdevice device, unsigned group_size, wire::FenceMask mask, CUdevResourceDesc& description) {
-  CUdevResource card{};
-  TRANCHE_TRY(cuda.cuDeviceGetDevResource(device, &card, CU_DEV_RESOURCE_TYPE_SM));
-  std::vector<CUdevResource> units(kMaxUnits);
-  CUdevResource left_over{};
-  unsigned count = kMaxUnits - 1;
-  TRANCHE_TRY(cuda.cuDevSmResourceSplitByCount(units.data(), &count, &card, &left_over, 0, group_size));
-  if (left_over.type == CU_DEV_RESOURCE_TYPE_SM && left_over.sm.smCount != 0) units[count++] = left_over;
-
-  unsigned chosen = 0;
-  for (unsigned unit = 0; unit < kMaxUnits; ++unit) {
-    if ((mask >> unit & 1U) == 0) continue;
-    if (unit >= count) return CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION;
-    units[chosen++] = units[unit];
-  }
-  return cuda.cuDevResourceGenerateDesc(&description, units.data(), chosen);
-}
-
-CUresult build(unsigned group_size, Fence& fence) {
-  const RelaxedCapture relaxed;
-  CUdevResourceDesc description = nullptr;
-  TRANCHE_TRY(describe(fence.device, group_size, fence.mask, description));
-  TRANCHE_TRY(cuda.cuGreenCtxCreate(&fence.green, description, fence.device, CU_GREEN_CTX_DEFAULT_STREAM));
-  const CUresult result = cuda.cuCtxFromGreenCtx(&fence.context, fence.green);
-  if (result != CUDA_SUCCESS) cuda.cuGreenCtxDestroy(fence.green);
-  return result;
-}
 
 void explain_once(CUresult failure) {
   static constinit std::atomic<bool> said{false};
@@ -54,35 +44,85 @@ void explain_once(CUresult failure) {
       partition::grant().name.data(), failure);
 }
 
+const Fence* largest_within(const GpuFences& known, wire::FenceMask mask) {
+  const Fence* best = nullptr;
+  for (const auto& fence : known.built) {
+    if (!is_within(fence->mask, mask)) continue;
+    if (best == nullptr || std::popcount(fence->mask) > std::popcount(best->mask)) best = fence.get();
+  }
+  return best;
+}
+
+bool will_do(const Fence* part, wire::FenceMask mask, size_t built) {
+  if (part == nullptr) return false;
+  const bool nearly = 4 * std::popcount(part->mask) >= 3 * std::popcount(mask);
+  return part->mask == mask || built >= kMostFences || (built >= kManyFences && nearly);
+}
+
+// CUDA_ERROR_NOT_READY means not yet.
+CUresult add(const contexts::Context& context, wire::FenceMask mask, GpuFences& known) {
+  if (monotonic_ns() < known.retry_at_ns) return CUDA_ERROR_NOT_READY;
+  const wire::GpuGrant& grant = partition::grant().gpus[context.gpu];
+  auto fresh = std::make_unique<Fence>(Fence{context.device, mask, nullptr, nullptr});
+  CUresult result = CUDA_ERROR_NOT_READY;
+  if (green::wait_until_drained(context.root, std::clamp(known.rest_ns, kFirstPatienceNs, kMostPatienceNs))) {
+    result = green::build(grant.sm_group_size, *fresh);
+    meter::invalidate(context.gpu);
+  }
+  if (result == CUDA_SUCCESS) {
+    contexts::add({fresh->context, context.root, contexts::Kind::kGreen, context.device, context.gpu});
+    known.built.push_back(std::move(fresh));
+    known.rest_ns = 0;
+  } else if (result == CUDA_ERROR_NOT_READY || grant.fence_is_no_limit != 0 || largest_within(known, mask) != nullptr) {
+    known.rest_ns = std::clamp(2 * known.rest_ns, 2 * kFirstPatienceNs, kLongestRestNs);
+    known.retry_at_ns = monotonic_ns() + known.rest_ns;
+    return CUDA_ERROR_NOT_READY;
+  } else {
+    explain_once(result);
+  }
+  return result;
+}
+
 }  // namespace
 
-CUresult get(const contexts::Context& context, wire::FenceMask mask, const Fence*& fence) {
+constinit std::atomic<std::uint32_t> gpus_awaiting_drain{0};
+
+CUresult choose(const contexts::Context& context, wire::FenceMask mask, Choice& choice) {
   const Lock lock(fences->mutex);
-  for (const auto& known : fences->all) {
-    fence = known.get();
-    if (known->device == context.device && known->mask == mask) return CUDA_SUCCESS;
+  GpuFences& known = fences->by_gpu[context.gpu];
+  choice = {};
+  if (mask != wire::kWholeCard) {
+    if (!will_do(largest_within(known, mask), mask, known.built.size())) {
+      const wire::FenceMask lowest_unit = mask & -mask;
+      const CUresult result = add(context, known.built.size() < kMostFences ? mask : lowest_unit, known);
+      choice.lasting = result == CUDA_SUCCESS;
+      if (result != CUDA_ERROR_NOT_READY) TRANCHE_TRY(result);
+    }
+    choice.fence = largest_within(known, mask);
+    if (choice.fence == nullptr) choice.fence = known.latest;
   }
-  auto fresh = std::make_unique<Fence>(Fence{context.device, mask, nullptr, nullptr});
-  fence = nullptr;
-  const CUresult result = build(partition::grant().gpus[context.gpu].sm_group_size, *fresh);
-  meter::invalidate(context.gpu);
-  if (result != CUDA_SUCCESS) {
-    explain_once(result);
-    return result;
-  }
-  contexts::add({fresh->context, context.root, contexts::Kind::kGreen, context.device, context.gpu});
-  fence = fences->all.emplace_back(std::move(fresh)).get();
+  known.latest = choice.fence;
+  const std::uint32_t bit = 1U << context.gpu;
+  gpus_awaiting_drain = (gpus_awaiting_drain & ~bit) | (choice.lasting ? 0 : bit);
   return CUDA_SUCCESS;
 }
 
-void drop_all(CUdevice device) {
+const Fence* find(unsigned gpu, wire::FenceMask mask) {
   const Lock lock(fences->mutex);
-  std::erase_if(fences->all, [&](const auto& fence) {
-    if (fence->device != device) return false;
+  for (const auto& fence : fences->by_gpu[gpu].built) {
+    if (fence->mask == mask) return fence.get();
+  }
+  return nullptr;
+}
+
+void drop_all(unsigned gpu) {
+  const Lock lock(fences->mutex);
+  for (const auto& fence : fences->by_gpu[gpu].built) {
     contexts::remove(fence->context);
     cuda.cuGreenCtxDestroy(fence->green);
-    return true;
-  });
+  }
+  fences->by_gpu[gpu] = {};
+  gpus_awaiting_drain &= ~(1U << gpu);
 }
 
 }  // namespace tranche::guest::fences

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "guest/link/contexts.h"
+#include "guest/link/gate.h"
 #include "guest/link/partition.h"
 
 namespace tranche::guest::fences {
@@ -14,12 +15,38 @@ struct Fence {
 };
 
 inline wire::FenceMask granted(unsigned gpu) {
-  return partition::grant().gpus[gpu].fence.load(std::memory_order_acquire);
+  const wire::GpuGrant& grant = partition::grant().gpus[gpu];
+  return (gate::lease_has_run_out() ? grant.baseline : grant.fence).load(std::memory_order_acquire);
 }
 
-// Builds each fence once. It lives until drop_all(), so that work and graphs left on an old fence stay valid.
-CUresult get(const contexts::Context& context, wire::FenceMask mask, const Fence*& fence);
-void drop_all(CUdevice device);
+// What the partition may use without a loan.
+inline wire::FenceMask baseline(unsigned gpu) {
+  const wire::GpuGrant& grant = partition::grant().gpus[gpu];
+  return (partition::grant().lease_until_ns != 0 ? grant.baseline : grant.fence).load();
+}
+
+constexpr bool is_within(wire::FenceMask inner, wire::FenceMask outer) {
+  return outer == wire::kWholeCard || (inner != wire::kWholeCard && (inner & ~outer) == 0);
+}
+
+struct Choice {
+  const Fence* fence = nullptr;  // null is the whole card
+  bool lasting = true;           // if not, ask again for the next launch
+
+  wire::FenceMask mask() const { return fence != nullptr ? fence->mask : wire::kWholeCard; }
+};
+
+// The fence to run on under a grant of `mask`. That is another one for as long as this cannot be built, and a part of
+// it once the process has very many. Fences live until drop_all(), so that work and graphs left on one stay valid.
+CUresult choose(const contexts::Context& context, wire::FenceMask mask, Choice& choice);
+
+// One that has been chosen before, or null.
+const Fence* find(unsigned gpu, wire::FenceMask mask);
+void drop_all(unsigned gpu);
+
+// Whether a fence is waiting to be built, which takes a moment with no work in flight.
+extern constinit std::atomic<std::uint32_t> gpus_awaiting_drain;
+inline bool awaiting_drain() { return gpus_awaiting_drain.load(std::memory_order_relaxed) != 0; }
 
 inline void count_unfenced_launch() { partition::ledger().unfenced_launches.fetch_add(1, std::memory_order_relaxed); }
 

@@ -2,7 +2,9 @@
 
 #include <map>
 #include <memory>
+#include <utility>
 
+#include "guest/compute/lanes.h"
 #include "guest/compute/streams.h"
 #include "guest/link/captures.h"
 #include "guest/link/driver.h"
@@ -12,15 +14,27 @@ namespace {
 
 using retarget::Placement;
 
+// A copy takes several times as long as the update itself. Until it is fenced, a program that keeps updating a graph
+// is spared them, and its next update then makes one.
+constexpr unsigned kUpdatesInARow = 16;
+constexpr std::uint64_t kRowBreaksAfterNs = 200 * kMillisecond;
+
 // At most one of `variants` and `pinned` is set.
 struct Twins {
-  std::mutex mutex;  // guards the rest; taken before a domain's
+  ~Twins() {
+    if (launched != nullptr) cuda.cuEventDestroy_v2(launched);
+  }
+
+  std::atomic<const Lane*> last_lane{nullptr};  // only ever compared
+  std::mutex mutex;                             // guards the rest; taken after a pacer's
   CUcontext root = nullptr;
   std::optional<Variants> variants;
   std::optional<Placement> pinned;
   bool escapes = true;  // without variants: whether some kernels run outside the fence
-  CUgraphExec last_exec = nullptr;
-  CUstream last_stream = nullptr;
+  CUgraphExec last_variant = nullptr;
+  CUevent launched = nullptr;  // follows the latest launch since the partition was first fenced
+  unsigned updates_in_a_row = 0;
+  std::uint64_t updated_at_ns = 0;
 };
 
 struct Table {
@@ -29,10 +43,23 @@ struct Table {
 };
 constinit Lazy<Table> table;
 
+// Each thread remembers its last graph until any is forgotten, so that launching it again takes no lock.
+constinit std::atomic<std::uint64_t> table_version{1};
+struct Remembered {
+  CUgraphExec exec;
+  std::uint64_t version;
+  Twins* twins;
+};
+constinit thread_local Remembered remembered{};
+
 Twins* find(CUgraphExec exec) {
-  const Lock lock(table->mutex);
-  const auto found = table->by_exec.find(exec);
-  return found != table->by_exec.end() ? found->second.get() : nullptr;
+  const std::uint64_t version = table_version.load(std::memory_order_acquire);
+  if (remembered.twins == nullptr || remembered.exec != exec || remembered.version != version) {
+    const Lock lock(table->mutex);
+    const auto found = table->by_exec.find(exec);
+    remembered = {exec, version, found != table->by_exec.end() ? found->second.get() : nullptr};
+  }
+  return remembered.twins;
 }
 
 // Runs `call` with the program's graph moved to the fence, and puts the graph back.
@@ -45,13 +72,45 @@ CUresult with_graph_moved(CUgraph graph, const Placement& placement, bool& escap
   return result;
 }
 
-// The driver runs launches of one executable graph in turn, even from different streams. Two variants are two.
-void wait_for_other_variant(Twins& twins, CUgraphExec exec, CUstream stream) {
-  if (twins.last_exec != nullptr && twins.last_exec != exec && twins.last_stream != stream) {
-    captures::synchronise_unless_open(twins.root);
+using Run = FunctionRef<CUresult(CUgraphExec, CUstream)>;
+
+// The driver runs launches of one executable graph in turn, even from different streams. Two variants are two, so an
+// event keeps them in turn. Until there is one, a launch from another stream has to be of the program's own graph.
+CUresult launch_in_turn(Twins& twins, CUgraphExec own, CUgraphExec& variant, const Lane* lane, CUstream stream,
+                        Run call) {
+  if (captures::any_open() && captures::would_record(stream)) return call(own, stream);
+  const RelaxedCapture relaxed;
+  const Lane* last_lane = twins.last_lane.exchange(lane);
+  if (last_lane != nullptr && last_lane != lane && variant != twins.last_variant) {
+    if (twins.launched == nullptr) variant = own;
+    if (twins.launched != nullptr) TRANCHE_TRY(cuda.cuStreamWaitEvent(stream, twins.launched, 0));
   }
-  twins.last_exec = exec;
-  twins.last_stream = stream;
+  TRANCHE_TRY(call(variant, stream));
+  twins.last_variant = variant;
+  if (twins.launched == nullptr) {
+    const ContextScope scope(twins.root);
+    cuda.cuEventCreate(&twins.launched, CU_EVENT_DISABLE_TIMING);
+  }
+  cuda.cuEventRecord(twins.launched, stream);
+  return CUDA_SUCCESS;
+}
+
+CUresult run_variant(Twins& twins, CUgraphExec exec, const Lane* lane, CUstream stream, const fences::Fence* fence,
+                     bool is_launch, Run call) {
+  Placement placement{};
+  if (partition::grant().gpu_count > 1) {
+    TRANCHE_TRY(retarget::choose(&fences::granted, placement));
+  } else if (fence != nullptr) {
+    placement[0] = fence->mask;
+  }
+  const Lock lock(twins.mutex);
+  CUgraphExec wanted = fence != nullptr ? twins.variants->on(placement) : exec;
+  CUgraphExec chosen = wanted != nullptr ? wanted : twins.variants->on_any_fence();
+  if (chosen == nullptr) chosen = exec;
+  if (!is_launch) return call(chosen, stream);
+  TRANCHE_TRY(launch_in_turn(twins, exec, chosen, lane, stream, call));
+  if (chosen != wanted && fence != nullptr) fences::count_unfenced_launch();
+  return CUDA_SUCCESS;
 }
 
 }  // namespace
@@ -60,29 +119,34 @@ CUresult instantiate(CUgraphExec* exec, CUgraph graph, cuuint64_t flags, DriverC
   auto twins = std::make_unique<Twins>();
   contexts::Context context{};
   if (contexts::current(context) == CUDA_SUCCESS) twins->root = context.root;
-  const Placement placement = retarget::granted();
-  const bool on_fence = placement != Placement{};
+  Placement placement{};
+  const auto on_fence = [&](retarget::Source which) {
+    return retarget::choose(which, placement) == CUDA_SUCCESS && placement != Placement{};
+  };
 
   // Device code launches a graph by the handle that the program was given.
   CUgraph clone = nullptr;
   bool escapes = true;
   if ((flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) == 0 && cuda.cuGraphClone(&clone, graph) == CUDA_SUCCESS) {
     twins->variants.emplace(clone, flags & ~cuuint64_t{CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD});
-  } else if (on_fence && with_graph_moved(graph, placement, escapes, call) == CUDA_SUCCESS) {
+  } else if (on_fence(&fences::baseline) && with_graph_moved(graph, placement, escapes, call) == CUDA_SUCCESS) {
     twins->pinned = placement;
     twins->escapes = escapes;
   }
   if (!twins->pinned) TRANCHE_TRY(call());
-  if (twins->variants && on_fence) twins->variants->on(placement);  // now, so that the first launch does not pay for it
+  // Now, so that the first launch does not pay for it.
+  if (twins->variants && on_fence(&fences::granted)) twins->variants->on(placement);
 
   const Lock lock(table->mutex);
   table->by_exec[*exec] = std::move(twins);
+  ++table_version;
   return CUDA_SUCCESS;
 }
 
 void forget(CUgraphExec exec) {
   std::unique_lock lock(table->mutex);
   const auto node = table->by_exec.extract(exec);
+  ++table_version;
   lock.unlock();
 }
 
@@ -97,29 +161,25 @@ void forget_all_in(CUcontext root) {
   for (CUgraphExec exec : execs) forget(exec);
 }
 
-CUresult run(CUgraphExec exec, CUstream stream, bool is_launch, FunctionRef<CUresult(CUgraphExec, CUstream)> call) {
-  const Placement placement = retarget::granted();
-  const auto count_if = [&](bool off_fence, CUresult result) {
-    if (off_fence && is_launch && result == CUDA_SUCCESS && placement != Placement{}) fences::count_unfenced_launch();
-    return result;
-  };
-
-  // Without variants there is no use for a twin stream, and a graph's allocations stay in the order of the program's.
+CUresult run(CUgraphExec exec, CUstream stream, bool is_launch, Run call) {
   Twins* twins = find(exec);
-  if (twins == nullptr || !twins->variants) {
-    return count_if(twins == nullptr || twins->escapes || twins->pinned != placement,
-                    streams::at_home(stream, [&] { return call(exec, stream); }));
-  }
-
-  const Lock lock(twins->mutex);
-  return streams::on_twin(stream, [&](CUstream target, bool on_twin) {
-    CUgraphExec chosen = on_twin ? twins->variants->on(placement) : exec;
-    const bool off_fence = chosen == nullptr;
-    if (chosen == nullptr) chosen = twins->variants->on_any_fence();
-    if (chosen == nullptr) chosen = exec;
-    if (is_launch) wait_for_other_variant(*twins, chosen, stream);
-    return count_if(off_fence, call(chosen, target));
-  });
+  const bool movable = twins != nullptr && twins->variants;
+  const Lane* lane = lanes::find(stream);
+  const auto key = [&] { return mix(reinterpret_cast<std::uintptr_t>(exec), is_launch ? 1 : 0); };
+  const auto launch = [&](CUstream target, const fences::Fence* fence) {
+    if (movable && gate::is_fenced()) return run_variant(*twins, exec, lane, target, fence, is_launch, call);
+    TRANCHE_TRY(call(exec, target));
+    if (!is_launch) return CUDA_SUCCESS;
+    if (movable) {
+      twins->last_lane.store(lane, std::memory_order_relaxed);
+    } else if (gate::is_fenced()) {
+      const bool on_its_pin = twins != nullptr && twins->pinned && !twins->escapes;
+      if (!retarget::is_within_grant(on_its_pin ? *twins->pinned : Placement{})) fences::count_unfenced_launch();
+    }
+    return CUDA_SUCCESS;
+  };
+  // Without variants there is no use for a twin stream, and a graph's allocations stay in the order of the program's.
+  return streams::launch(stream, {key, launch, !movable});
 }
 
 CUresult update(CUgraphExec exec, CUgraph graph, DriverCall call) {
@@ -128,7 +188,11 @@ CUresult update(CUgraphExec exec, CUgraph graph, DriverCall call) {
   const Lock lock(twins->mutex);
   if (twins->pinned) return with_graph_moved(graph, *twins->pinned, twins->escapes, call);
   TRANCHE_TRY(call());
-  if (twins->variants) twins->variants->update(graph);
+  if (!twins->variants) return CUDA_SUCCESS;
+  const std::uint64_t before_ns = std::exchange(twins->updated_at_ns, monotonic_ns());
+  twins->updates_in_a_row = twins->updated_at_ns - before_ns < kRowBreaksAfterNs ? twins->updates_in_a_row + 1 : 1;
+  const bool spared = twins->updates_in_a_row > kUpdatesInARow && !gate::is_fenced();
+  spared ? twins->variants->miss_update() : twins->variants->update(graph);
   return CUDA_SUCCESS;
 }
 

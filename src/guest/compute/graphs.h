@@ -1,8 +1,8 @@
-// Twins of the executable graphs of a fenced partition.
+// Twins of the executable graphs of a partition, which may be fenced at any time.
 //
 // The program's own executable graph is left as it made it, and takes every update first, so errors are the driver's.
 // Beside it the guest keeps a copy of its source, and from that builds a variant for each fence. A graph that cannot be
-// copied is instead pinned: instantiated directly on the fence of that moment.
+// copied is instead pinned: instantiated directly on the fence that needs no loan.
 #pragma once
 
 #include "guest/compute/variants.h"

@@ -1,5 +1,6 @@
 #include "guest/compute/lane.h"
 
+#include "guest/link/captures.h"
 #include "guest/link/driver.h"
 
 namespace tranche::guest {
@@ -55,9 +56,12 @@ CUresult Lane::join_all() {
   return CUDA_SUCCESS;
 }
 
-CUresult Lane::enter_home() {
+CUresult Lane::join() {
   const Lock lock(domain.mutex);
-  return join_all();
+  const std::uint64_t launches = domain.twin_launches.load();
+  TRANCHE_TRY(join_all());
+  joined_at_ = launches;
+  return CUDA_SUCCESS;
 }
 
 void Lane::count_call() {
@@ -72,18 +76,16 @@ void Lane::called_at_home() {
 void Lane::launched_on(Twin& twin) {
   ++twin.launches;
   count_call();
+  ++domain.twin_launches;
   if (current_.load() != &twin) ++home_calls_;  // another thread moved the lane meanwhile
 }
 
-CUresult Lane::twin_on(wire::FenceMask mask, Twin*& twin) {
+CUresult Lane::twin_on(const fences::Fence& fence, Twin*& twin) {
   for (const auto& known : twins_) {
     twin = known.get();
-    if (known->mask == mask) return CUDA_SUCCESS;
+    if (known->fence == &fence) return CUDA_SUCCESS;
   }
   twin = nullptr;
-  const fences::Fence* fence = nullptr;
-  TRANCHE_TRY(fences::get(domain.context, mask, fence));
-
   const RelaxedCapture relaxed;
   const ContextScope scope(domain.context.handle);
   TRANCHE_TRY(scope.result());
@@ -91,29 +93,25 @@ CUresult Lane::twin_on(wire::FenceMask mask, Twin*& twin) {
   int priority = 0;
   CUstream stream = nullptr;
   TRANCHE_TRY(cuda.cuStreamGetPriority(home, &priority));
-  TRANCHE_TRY(cuda.cuGreenCtxStreamCreate(&stream, fence->green, CU_STREAM_NON_BLOCKING, priority));
+  TRANCHE_TRY(cuda.cuGreenCtxStreamCreate(&stream, fence.green, CU_STREAM_NON_BLOCKING, priority));
   copy_stream_attributes(home, stream);
-  twin = twins_.emplace_back(new Twin{fence, mask, stream}).get();
+  twin = twins_.emplace_back(new Twin{&fence, stream}).get();
   return CUDA_SUCCESS;
 }
 
-CUresult Lane::bridge(Twin*& twin) {
+CUresult Lane::bridge(wire::FenceMask mask, Twin*& twin) {
   const Lock lock(domain.mutex);
   twin = nullptr;
-  // Only a call at home can start a capture, so a lane that is still bridged is not being captured. The query fails
-  // for the legacy stream during a blocking stream's capture, and the program's own call must get that error.
-  int status = CU_STREAM_CAPTURE_STATUS_NONE;
-  const bool captured =
-      cuda.cuStreamIsCapturing(home, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE;
-  const wire::FenceMask mask = fences::granted(domain.context.gpu);
-  const bool fenceable = domain.context.kind != contexts::Kind::kSeparate;
-  if (captured || mask == wire::kWholeCard || !fenceable) {
-    if (!captured && mask != wire::kWholeCard) fences::count_unfenced_launch();
-    return join_all();
-  }
+  // Only a call at home can start a capture, so a lane that is still bridged is not being captured.
+  if (captures::would_record(home)) return join_all();
+  fences::Choice choice;
+  if (domain.context.kind != contexts::Kind::kSeparate) TRANCHE_TRY(fences::choose(domain.context, mask, choice));
+  if (!fences::is_within(choice.mask(), mask)) fences::count_unfenced_launch();
+  if (choice.fence == nullptr) return join_all();
 
   Twin* next = nullptr;
-  TRANCHE_TRY(twin_on(mask, next));
+  TRANCHE_TRY(twin_on(*choice.fence, next));
+  if (choice.lasting) next->serves = mask;
   current_ = nullptr;
   const std::uint64_t at = stamp();
   TRANCHE_TRY(join_all());
@@ -132,13 +130,31 @@ std::vector<CUstream> Lane::unjoined_twins() {
   return streams;
 }
 
+std::optional<bool> Lane::has_work_in_flight() {
+  const std::unique_lock lock(domain.mutex, std::try_to_lock);
+  if (!lock) return true;
+  for (const auto& twin : twins_) {
+    const bool unjoined = twin->launches.load() != twin->seen_by_home;
+    if (unjoined && cuda.cuStreamQuery(twin->stream) == CUDA_ERROR_NOT_READY) return true;
+  }
+  // Another thread's default stream cannot be named, but the legacy stream answers for it.
+  const std::optional<CUresult> answer = captures::unless_open([&] {
+    const ContextScope scope(domain.context.handle);
+    TRANCHE_TRY(scope.result());
+    return cuda.cuStreamQuery(thread != 0 ? domain.legacy->home : home);
+  });
+  if (answer) return *answer == CUDA_ERROR_NOT_READY;
+  return pacer.has_unfinished_batch() ? std::optional(true) : std::nullopt;
+}
+
 void Lane::copy_attributes() {
   const Lock lock(domain.mutex);
   for (const auto& twin : twins_) copy_stream_attributes(home, twin->stream);
 }
 
 // The driver lets a destroyed stream finish its work.
-void Lane::destroy_twins() {
+void Lane::dismantle() {
+  pacer.clear();
   current_ = nullptr;
   for (const auto& twin : twins_) cuda.cuStreamDestroy_v2(twin->stream);
   twins_.clear();

@@ -8,9 +8,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "guest/compute/fences.h"
+#include "guest/compute/pacer.h"
 
 namespace tranche::guest {
 
@@ -26,12 +28,13 @@ struct Domain {
   Lane* legacy = nullptr;
   std::atomic<std::uint64_t> legacy_calls{0};
   std::atomic<std::uint64_t> blocking_calls{0};
+  std::atomic<std::uint64_t> twin_launches{0};
 };
 
 struct Twin {
   const fences::Fence* fence;
-  wire::FenceMask mask;
   CUstream stream;
+  std::atomic<wire::FenceMask> serves{wire::kWholeCard};  // the latest grant for which its fence is the lasting choice
   std::atomic<std::uint64_t> launches{0};
   std::uint64_t seen_by_home = 0;  // launches that the home stream waits for
   std::uint64_t seen_by_legacy = 0;
@@ -41,35 +44,47 @@ struct Twin {
 struct Lane {
   enum class Kind { kLegacy, kBlocking, kNonBlocking };
 
-  Lane(Domain& in, CUstream stream, Kind as, pid_t owner) : domain(in), home(stream), kind(as), thread(owner) {}
+  // Launches set the first two. The thread that watches activity steps through the others.
+  enum class Stage : std::uint8_t { kLaunching, kLaunched, kInFlight, kIdle };
+
+  Lane(Domain& in, CUstream stream, Kind as, pid_t owner)
+      : domain(in), home(stream), kind(as), thread(owner), pacer(in.context.handle) {}
 
   // Makes home wait for all twin work that a call on it must follow.
-  CUresult enter_home();
+  CUresult enter_home() { return joined_at_.load() == domain.twin_launches.load() ? CUDA_SUCCESS : join(); }
   void called_at_home();
 
   // Finds the twin that the next kernel goes to, and makes it wait for home. There is none, and home is ready, when
   // the stream is being captured, the grant is the whole card, or the context cannot be fenced.
   CUresult enter_twin(Twin*& twin) {
+    const wire::FenceMask mask = fences::granted(domain.context.gpu);
+    twin = nullptr;
+    if (mask == wire::kWholeCard && !fences::awaiting_drain()) return enter_home();
     twin = current_.load(std::memory_order_acquire);
-    const bool ready = twin != nullptr && twin->mask == fences::granted(domain.context.gpu) &&
+    const bool ready = twin != nullptr && mask != wire::kWholeCard && twin->serves.load() == mask &&
                        bridged_at_.load(std::memory_order_acquire) == stamp();
-    return ready ? CUDA_SUCCESS : bridge(twin);
+    return ready ? CUDA_SUCCESS : bridge(mask, twin);
   }
   void launched_on(Twin& twin);
 
   std::vector<CUstream> unjoined_twins();
+
+  // Asks the driver, from any thread. While a capture is open there is no telling.
+  std::optional<bool> has_work_in_flight();
 
   // The program changed the stream's attributes.
   void copy_attributes();
 
   // These need the domain's lock.
   CUresult join_own_twins();
-  void destroy_twins();
+  void dismantle();
 
   Domain& domain;
   CUstream home;
   const Kind kind;
   pid_t thread;  // the owner of a per-thread stream, which only that thread can name; otherwise 0
+  std::atomic<Stage> stage{Stage::kIdle};
+  Pacer pacer;
 
  private:
   // Counts the calls on the streams that this one implicitly follows.
@@ -85,8 +100,9 @@ struct Lane {
   }
 
   void count_call();
-  CUresult bridge(Twin*& twin);
-  CUresult twin_on(wire::FenceMask mask, Twin*& twin);
+  CUresult bridge(wire::FenceMask mask, Twin*& twin);
+  CUresult twin_on(const fences::Fence& fence, Twin*& twin);
+  CUresult join();
   CUresult join_all();
   CUresult order(CUstream earlier, CUstream later);
 
@@ -94,6 +110,7 @@ struct Lane {
   std::atomic<Twin*> current_{nullptr};
   std::atomic<std::uint64_t> home_calls_{0};
   std::atomic<std::uint64_t> bridged_at_{0};
+  std::atomic<std::uint64_t> joined_at_{0};  // the domain's twin launches that home need not wait for again
   std::uint64_t others_joined_at_ = 0;
   CUevent event_ = nullptr;
 };

@@ -15,18 +15,31 @@ void aim(CUDA_KERNEL_NODE_PARAMS_v2& kernel, CUcontext context) {
 
 }  // namespace
 
-Placement granted() {
-  Placement placement{};
-  for (unsigned gpu = 0; gpu < partition::grant().gpu_count; ++gpu) placement[gpu] = fences::granted(gpu);
-  return placement;
+CUresult choose(Source granted, Placement& placement) {
+  placement = {};
+  for (unsigned gpu = 0; gpu < partition::grant().gpu_count; ++gpu) {
+    const wire::FenceMask mask = granted(gpu);
+    const std::optional<contexts::Context> context =
+        mask != wire::kWholeCard ? contexts::primary_on(gpu) : std::nullopt;
+    fences::Choice choice;
+    if (context) TRANCHE_TRY(fences::choose(*context, mask, choice));
+    placement[gpu] = choice.mask();
+  }
+  return CUDA_SUCCESS;
+}
+
+bool is_within_grant(const Placement& placement) {
+  for (unsigned gpu = 0; gpu < partition::grant().gpu_count; ++gpu) {
+    if (!fences::is_within(placement[gpu], fences::granted(gpu)) && contexts::any_on(gpu)) return false;
+  }
+  return true;
 }
 
 CUresult move(CUDA_KERNEL_NODE_PARAMS_v2& kernel, const Placement& placement) {
   contexts::Context context{};
   TRANCHE_TRY(kernel.ctx != nullptr ? contexts::describe(kernel.ctx, context) : contexts::current(context));
   if (context.kind == contexts::Kind::kSeparate) return CUDA_ERROR_NOT_SUPPORTED;
-  const fences::Fence* fence = nullptr;
-  if (placement[context.gpu] != wire::kWholeCard) TRANCHE_TRY(fences::get(context, placement[context.gpu], fence));
+  const fences::Fence* fence = fences::find(context.gpu, placement[context.gpu]);
   aim(kernel, fence != nullptr ? fence->context : context.root);
   return CUDA_SUCCESS;
 }

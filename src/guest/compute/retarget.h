@@ -10,7 +10,11 @@ namespace tranche::guest::retarget {
 
 // The fence of each of the partition's GPUs, since a graph can span several.
 using Placement = std::array<wire::FenceMask, wire::kMaxGpus>;
-Placement granted();
+
+// What the guest chooses under each GPU's `granted` fence. It is the whole card where the process has no context.
+using Source = wire::FenceMask (*)(unsigned gpu);
+CUresult choose(Source granted, Placement& placement);
+bool is_within_grant(const Placement& placement);
 
 struct Origin {
   CUgraphNode node;

@@ -7,6 +7,8 @@
 namespace tranche::guest {
 namespace {
 
+constexpr size_t kMostVariants = 8;  // each takes device memory
+
 bool move_to(CUgraph graph, const retarget::Placement& placement) {
   retarget::Report report;
   return retarget::move(graph, placement, report) == CUDA_SUCCESS;
@@ -70,14 +72,20 @@ void Variants::refresh(Variant& variant) {
 CUgraphExec Variants::on(const retarget::Placement& placement) {
   auto variant = std::ranges::find(variants_, placement, &Variant::placement);
   if (variant == variants_.end()) variant = variants_.insert(variant, {placement, nullptr, true});
-  refresh(*variant);
-  return variant->exec;
+  std::rotate(variant, variant + 1, variants_.end());
+  // The driver frees a graph that is still running when it has finished.
+  if (variants_.size() > kMostVariants && clones_are_current_) {
+    discard(variants_.front());
+    variants_.erase(variants_.begin());
+  }
+  refresh(variants_.back());
+  return variants_.back().exec;
 }
 
 CUgraphExec Variants::on_any_fence() {
-  for (Variant& variant : variants_) {
-    refresh(variant);
-    if (variant.exec != nullptr) return variant.exec;
+  for (auto variant = variants_.rbegin(); variant != variants_.rend(); ++variant) {
+    refresh(*variant);
+    if (variant->exec != nullptr) return variant->exec;
   }
   return nullptr;
 }

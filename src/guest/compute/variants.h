@@ -1,4 +1,5 @@
-// One executable graph, instantiated once for each fence that it has run on, and kept in step with the program's.
+// One executable graph, instantiated once for each fence that it has lately run on, and kept in step with the
+// program's.
 #pragma once
 
 #include <vector>
@@ -32,6 +33,7 @@ class Variants {
   CUgraphExec on_any_fence();
 
   void update(CUgraph graph);
+  void miss_update() { lose_track(); }
   void edit(const NodeEdit& change);
   void enable(CUgraphNode node, bool enabled);
 
@@ -52,8 +54,8 @@ class Variants {
   CUgraph first_;
   CUgraph latest_ = nullptr;
   cuuint64_t flags_;
-  bool clones_are_current_ = true;  // if not, only the variants that exist hold the latest changes
-  std::vector<Variant> variants_;
+  bool clones_are_current_ = true;     // if not, only the variants that exist hold the latest changes
+  std::vector<Variant> variants_;      // the latest used comes last
   std::vector<CUgraphNode> disabled_;  // in first_
 };
 

@@ -5,7 +5,6 @@
 
 #include "guest/compute/graphs.h"
 #include "guest/hooks/call.h"
-#include "guest/link/gate.h"
 #include "guest/memory/code.h"
 #include "guest/memory/stream_ordered.h"
 
@@ -29,7 +28,7 @@ CUresult graph_instantiate(Call<S> call, CUgraphExec* exec, CUgraph graph, Args.
   const auto real = call.bound(exec, graph, args...);
   if (exec == nullptr || graph == nullptr) return real();
   const auto instantiate = [&] {
-    TRANCHE_TRY(gate::is_fenced() ? graphs::instantiate(exec, graph, instantiate_flags(args...), real) : real());
+    TRANCHE_TRY(graphs::instantiate(exec, graph, instantiate_flags(args...), real));
     stream_ordered::set_graph(*exec, graph);
     return CUDA_SUCCESS;
   };
@@ -39,13 +38,10 @@ CUresult graph_instantiate(Call<S> call, CUgraphExec* exec, CUgraph graph, Args.
 template <typename S>
 CUresult run_graph(Call<S> call, CUgraphExec exec, CUstream given, bool is_launch) {
   const bool allocates = stream_ordered::allocating_graphs.load(std::memory_order_relaxed) != 0;
-  if (!allocates && !gate::is_fenced()) [[likely]]
-    return call(exec, given);
   const auto run = [&](CUgraphExec chosen, CUstream stream) {
     return allocates ? stream_ordered::run_graph(exec, stream, call.bound(chosen, stream)) : call(chosen, stream);
   };
-  CUstream stream = call.stream_in(given);
-  return gate::is_fenced() ? graphs::run(exec, stream, is_launch, run) : run(exec, stream);
+  return graphs::run(exec, call.stream_in(given), is_launch, run);
 }
 
 template <typename S>
@@ -144,7 +140,6 @@ std::optional<CUDA_KERNEL_NODE_PARAMS_v2> kernel_in(Params params) {
 
 template <typename S, typename Params, typename... Rest>
 CUresult graph_edit(Call<S> call, CUgraphExec exec, CUgraphNode node, Params params, Rest... rest) {
-  if (!gate::is_fenced()) return call(exec, node, params, rest...);
   const std::optional<CUDA_KERNEL_NODE_PARAMS_v2> kernel = kernel_in(params);
   const auto on_exec = [&](CUgraphExec other, CUgraphNode its_node) { return call(other, its_node, params, rest...); };
   const auto on_graph = [&](CUgraphNode its_node) { return repeat_edit(call, its_node, params, rest...); };

@@ -1,6 +1,10 @@
-// Handlers for work that is ordered by streams. Without a fence each is the driver's call and nothing more.
+// Handlers for work that is ordered by streams.
 #pragma once
 
+#include <bit>
+
+#include "guest/compute/lanes.h"
+#include "guest/compute/retarget.h"
 #include "guest/compute/streams.h"
 #include "guest/hooks/call.h"
 #include "guest/link/captures.h"
@@ -10,11 +14,26 @@
 
 namespace tranche::guest::hooks {
 
+// Kernels, grids and sizes tell how long a launch takes. Addresses and parameters differ from one to the next.
+template <typename... Args>
+costs::Key cost_key(Args... args) {
+  costs::Key key = 0;
+  const auto add = [&key]<typename Arg>(Arg arg) {
+    if constexpr (std::is_same_v<Arg, CUfunction>) {
+      key = mix(key, reinterpret_cast<std::uintptr_t>(arg));
+    } else if constexpr (std::is_same_v<Arg, unsigned> || std::is_same_v<Arg, size_t>) {
+      key = mix(key, std::bit_width(arg));
+    }
+  };
+  (add(args), ...);
+  return key;
+}
+
 template <typename S, typename... Args>
 CUresult on_twin(Call<S> call, Args... args) {
-  if (!gate::is_fenced()) [[likely]]
-    return call(args...);
-  return streams::on_twin(call.stream_in(args...), [&](CUstream stream, bool) { return call.on(stream, args...); });
+  return streams::launch(call.stream_in(args...),
+                         {[&] { return cost_key(args...); },
+                          [&](CUstream stream, const fences::Fence*) { return call.on(stream, args...); }});
 }
 
 template <typename S, typename... Args>
@@ -25,18 +44,23 @@ CUresult launch(Call<S> call, Args... args) {
 template <typename S>
 CUresult launch_configured(Call<S> call, const CUlaunchConfig* config, CUfunction function, void** parameters,
                            void** extra) {
-  if (!gate::is_fenced() || config == nullptr) [[likely]]
-    return call(config, function, parameters, extra);
-  return streams::on_twin(call.stream_in(config->hStream), [&](CUstream stream, bool) {
+  if (config == nullptr) return call(config, function, parameters, extra);
+  const auto key = [&] { return cost_key(function, config->gridDimX, config->gridDimY, config->gridDimZ); };
+  const auto on = [&](CUstream stream, const fences::Fence*) {
     CUlaunchConfig moved = *config;
     moved.hStream = stream;
     return call(&moved, function, parameters, extra);
-  });
+  };
+  return streams::launch(call.stream_in(config->hStream), {key, on});
 }
 
 // Runs `body`, which may use the stream as it likes, in the stream's order.
 inline CUresult in_stream_order(CUstream stream, DriverCall body) {
-  return gate::is_fenced() ? streams::at_home(stream, body) : body();
+  if (gate::is_fenced()) return streams::at_home(stream, body);
+  const CUresult result = body();
+  // Another thread may have bridged the lane meanwhile.
+  if (gate::is_fenced()) streams::at_home(stream, [] { return CUDA_SUCCESS; });
+  return result;
 }
 
 template <typename S, typename... Args>
@@ -57,8 +81,12 @@ CUresult in_context(CUcontext context, Call<S> call, Args... args) {
 // Launch calls from before CUDA 4, and the one for several devices, take no stream that could be swapped.
 template <typename S, typename... Args>
 CUresult launch_unfenceable(Call<S> call, Args... args) {
-  TRANCHE_TRY(in_context(nullptr, call, args...));
-  if (gate::is_fenced()) fences::count_unfenced_launch();
+  const auto as_it_is = [&](CUstream, const fences::Fence*) { return call(args...); };
+  const auto throttled = [&] {
+    return streams::launch(explicit_stream(nullptr, false), {[&] { return cost_key(args...); }, as_it_is, true});
+  };
+  TRANCHE_TRY(gate::is_fenced() ? streams::in_context(nullptr, throttled) : throttled());
+  if (gate::is_fenced() && !retarget::is_within_grant({})) fences::count_unfenced_launch();
   return CUDA_SUCCESS;
 }
 
@@ -121,7 +149,7 @@ CUresult stream_configure(Call<S> call, CUstream stream, Args... args) {
 
 template <typename S>
 CUresult stream_destroy(Call<S> call, CUstream stream) {
-  if (gate::is_fenced()) streams::forget(stream);
+  lanes::forget(stream);
   captures::end(stream);
   return call(stream);
 }

@@ -33,12 +33,15 @@ void let_synchronisations_pass() {
 
 }  // namespace
 
+constinit std::atomic<unsigned> open_count{0};
+
 CUresult begin(CUstream stream, DriverCall call) {
   CUcontext context = nullptr;
   if (cuda.cuStreamGetCtx(stream, &context) != CUDA_SUCCESS || is_capturing(stream)) return call();
   {
     const Lock lock(open->mutex);
     open->all.push_back({stream, context, pthread_self()});
+    ++open_count;
   }
   let_synchronisations_pass();
   const CUresult result = call();
@@ -49,31 +52,33 @@ CUresult begin(CUstream stream, DriverCall call) {
 void end(CUstream stream) {
   const bool per_thread = reinterpret_cast<std::uintptr_t>(stream) == kPerThreadStream;
   const Lock lock(open->mutex);
-  std::erase_if(open->all, [&](const Capture& capture) {
+  open_count -= std::erase_if(open->all, [&](const Capture& capture) {
     return capture.stream == stream && (!per_thread || capture.thread == pthread_self());
   });
 }
 
 void end_all_in(CUcontext context) {
   const Lock lock(open->mutex);
-  std::erase_if(open->all, [&](const Capture& capture) { return capture.context == context; });
+  open_count -= std::erase_if(open->all, [&](const Capture& capture) { return capture.context == context; });
 }
 
-std::optional<CUresult> synchronise_unless_open(CUcontext context) {
-  {
-    const Lock lock(open->mutex);
-    if (!open->all.empty()) return std::nullopt;
-    ++synchronising;
-  }
-  const ContextScope scope(context);
-  const CUresult result = scope.result() == CUDA_SUCCESS ? cuda.cuCtxSynchronize() : scope.result();
+bool would_record(CUstream stream) {
+  int status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return cuda.cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+std::optional<CUresult> unless_open(DriverCall call) {
+  ++synchronising;
+  const std::optional<CUresult> result = any_open() ? std::nullopt : std::optional(call());
   --synchronising;
   return result;
 }
 
-bool any_open() {
-  const Lock lock(open->mutex);
-  return !open->all.empty();
+std::optional<CUresult> synchronise_unless_open(CUcontext context) {
+  return unless_open([&] {
+    const ContextScope scope(context);
+    return scope.result() == CUDA_SUCCESS ? cuda.cuCtxSynchronize() : scope.result();
+  });
 }
 
 }  // namespace tranche::guest::captures

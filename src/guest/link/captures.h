@@ -13,9 +13,16 @@ CUresult begin(CUstream stream, DriverCall call);
 void end(CUstream stream);
 void end_all_in(CUcontext context);
 
-bool any_open();
+extern constinit std::atomic<unsigned> open_count;
+inline bool any_open() { return open_count.load() != 0; }
 
-// Waits for a context, its green contexts and so its twins. Returns nothing, and does nothing, if a capture is open.
+// Whether a launch on the stream would only be recorded, or be refused because another stream is being captured.
+bool would_record(CUstream stream);
+
+// Makes a call that would invalidate a capture. Returns nothing, and does nothing, if one is open.
+std::optional<CUresult> unless_open(DriverCall call);
+
+// The same for a wait for a context, its green contexts and so its twins.
 std::optional<CUresult> synchronise_unless_open(CUcontext context);
 
 }  // namespace tranche::guest::captures

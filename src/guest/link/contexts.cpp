@@ -43,6 +43,10 @@ std::optional<Context> primary_of(CUdevice device) {
   return first([&](const Context& context) { return context.kind == Kind::kPrimary && context.device == device; });
 }
 
+std::optional<Context> primary_on(unsigned gpu) {
+  return first([&](const Context& context) { return context.kind == Kind::kPrimary && context.gpu == gpu; });
+}
+
 bool any_on(unsigned gpu) {
   return first([&](const Context& context) { return context.gpu == gpu; }).has_value();
 }

@@ -27,6 +27,7 @@ void remove(CUcontext handle);
 std::optional<Context> find(CUcontext handle);
 std::vector<Context> with_root(CUcontext root);
 std::optional<Context> primary_of(CUdevice device);
+std::optional<Context> primary_on(unsigned gpu);
 bool any_on(unsigned gpu);
 
 // These fail as the driver does where there is no such context, and adopt one that was made unseen.

@@ -1,9 +1,6 @@
 #include "guest/link/gate.h"
 
-#include <linux/futex.h>
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -11,11 +8,12 @@
 #include "guest/link/driver.h"
 #include "guest/link/partition.h"
 #include "guest/link/say.h"
+#include "guest/link/thread.h"
 
 namespace tranche::guest::gate {
 namespace {
 
-constinit const std::atomic<std::uint32_t> unattached{1U << 31U};
+constinit const std::atomic<std::uint32_t> unattached{kUnattached};
 constinit std::mutex attach_mutex;
 constinit std::atomic<CUresult> refusal{CUDA_SUCCESS};
 
@@ -37,8 +35,7 @@ void wait_out_hold() {
   for (std::uint32_t seen = bits(); (seen & wire::kGateHeld) != 0; seen = bits()) {
     const std::uint64_t left_ns = wire::saturating_sub(partition::grant().hold_until_ns.load(), monotonic_ns());
     if (left_ns == 0) return;
-    const timespec nap{.tv_sec = 0, .tv_nsec = static_cast<long>(std::min(left_ns, kLongestNapNs))};
-    syscall(SYS_futex, word.load(), FUTEX_WAIT, seen, &nap);
+    nap(seen, std::min(left_ns, kLongestNapNs));
   }
 }
 
@@ -47,6 +44,13 @@ void wait_out_hold() {
 constinit std::atomic<const std::atomic<std::uint32_t>*> word{&unattached};
 
 bool attached() { return word.load(std::memory_order_acquire) != &unattached; }
+
+void nap(std::uint32_t seen, std::uint64_t longest_ns) { futex_wait(*word.load(), seen, longest_ns); }
+
+bool lease_has_run_out() {
+  const std::uint64_t until_ns = partition::grant().lease_until_ns.load(std::memory_order_acquire);
+  return until_ns != 0 && clock_ns(CLOCK_MONOTONIC_COARSE) > until_ns;
+}
 
 CUresult attach(DriverCall init) {
   const partition::Membership membership = partition::open();

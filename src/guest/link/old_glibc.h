@@ -17,6 +17,7 @@ TRANCHE_BIND_TO_FIRST_GLIBC(dlvsym);
 TRANCHE_BIND_TO_FIRST_GLIBC(dlerror);
 TRANCHE_BIND_TO_FIRST_GLIBC(pthread_create);
 TRANCHE_BIND_TO_FIRST_GLIBC(pthread_detach);
+TRANCHE_BIND_TO_FIRST_GLIBC(pthread_mutex_trylock);
 TRANCHE_BIND_TO_FIRST_GLIBC(pthread_sigmask);
 
 #if defined(__x86_64__)

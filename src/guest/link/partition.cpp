@@ -14,7 +14,6 @@
 
 #include "guest/link/say.h"
 #include "guest/link/support.h"
-#include "wire/notice.h"
 #include "wire/slot_lock.h"
 
 namespace tranche::guest::partition {
@@ -69,17 +68,6 @@ Membership map_pages() {
   return cause == nullptr ? Membership::kInside : refuse(directory, wire::kLedgerFile, cause);
 }
 
-void notify_daemon() {
-  const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (fd < 0) return;
-  // Going through the descriptor keeps the address short, whatever the directory's path.
-  sockaddr_un address{.sun_family = AF_UNIX};
-  std::snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", directory_fd, wire::kSocketFile);
-  const wire::Notice notice;
-  sendto(fd, &notice, sizeof notice, MSG_NOSIGNAL, reinterpret_cast<sockaddr*>(&address), sizeof address);
-  close(fd);
-}
-
 void after_fork_in_child() {
   forked = forked || own_slot.has_value();
   own_slot.reset();
@@ -130,6 +118,17 @@ void reap_dead_processes() {
   wire::reap(ledger(), ledger_fd, own_slot);
 }
 
+void notify_daemon(wire::NoticeKind kind) {
+  const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (fd < 0) return;
+  // Going through the descriptor keeps the address short, whatever the directory's path.
+  sockaddr_un address{.sun_family = AF_UNIX};
+  std::snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", directory_fd, wire::kSocketFile);
+  const wire::Notice notice{.kind = kind};
+  sendto(fd, &notice, sizeof notice, MSG_NOSIGNAL, reinterpret_cast<sockaddr*>(&address), sizeof address);
+  close(fd);
+}
+
 bool claim_slot() {
   const Lock lock(mutex);
   if (own_slot) return true;
@@ -139,7 +138,7 @@ bool claim_slot() {
         wire::kMaxProcesses);
     return false;
   }
-  notify_daemon();
+  notify_daemon(wire::NoticeKind::kAttached);
   return true;
 }
 

@@ -7,6 +7,7 @@
 
 #include "wire/grant.h"
 #include "wire/ledger.h"
+#include "wire/notice.h"
 
 namespace tranche::guest::partition {
 
@@ -25,6 +26,7 @@ wire::Ledger& ledger();
 std::optional<unsigned> gpu_with_uuid(const char* uuid);
 bool has_process(unsigned pid);  // by a PID that NVML gave
 void reap_dead_processes();
+void notify_daemon(wire::NoticeKind kind);
 
 // Takes a slot in the ledger, once, or says why not.
 bool claim_slot();

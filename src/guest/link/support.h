@@ -26,10 +26,22 @@ inline std::uint64_t saturating_mul(std::uint64_t a, std::uint64_t b) {
   return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
 }
 
-inline std::uint64_t monotonic_ns() {
+// Times are in nanoseconds.
+inline constexpr std::uint64_t kMicrosecond = 1'000;
+inline constexpr std::uint64_t kMillisecond = 1'000'000;
+inline constexpr std::uint64_t kSecond = 1'000'000'000;
+
+inline std::uint64_t clock_ns(clockid_t clock) {
   timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return static_cast<std::uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
+  clock_gettime(clock, &now);
+  return static_cast<std::uint64_t>(now.tv_sec) * kSecond + now.tv_nsec;
+}
+
+inline std::uint64_t monotonic_ns() { return clock_ns(CLOCK_MONOTONIC); }
+
+// Folds a value into a hash, whose high bits are the good ones.
+constexpr std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {
+  return ((hash >> 29U ^ hash) + value) * 0x9e3779b97f4a7c15;
 }
 
 // A global that is built on first use and never destroyed: hooks run before this library's constructors would have,

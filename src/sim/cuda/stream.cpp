@@ -140,7 +140,10 @@ SIM_CALL_PT(cuStreamSynchronize, ptsz, 2000, CUstream handle) {
   trim_pools();
 }
 
-SIM_CALL_PT(cuStreamGetFlags, ptsz, 5050, CUstream stream, unsigned* flags) { at(flags) = stream_from(stream).flags; }
+SIM_CALL_PT(cuStreamGetFlags, ptsz, 5050, CUstream stream, unsigned* flags) {
+  forbid_capture_of(stream_from(stream));
+  at(flags) = stream_from(stream).flags;
+}
 SIM_CALL_PT(cuStreamGetId, ptsz, 12000, CUstream stream, unsigned long long* id) { at(id) = stream_from(stream).id; }
 SIM_CALL_PT(cuStreamGetCtx, ptsz, 9020, CUstream stream, CUcontext* context) {
   at(context) = stream_from(stream).context->handle();
