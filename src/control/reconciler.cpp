@@ -20,8 +20,6 @@ constexpr Duration kTimeToLetGo = 1s;     // for the owner to read why its parti
 constexpr Duration kOffendersGrace = 2s;  // at most, since an offender may go on taking its neighbours' memory
 constexpr Duration kStraysGrace = 10s;    // at most, since the daemon answers nobody meanwhile
 
-std::string spell_uid(std::uint64_t number) { return text("{:016x}", number); }
-
 void record_event(store::Store& store, model::Event event) {
   event.time = timestamp();
   log_line(text("{} {}: {}", event.reason, event.partition.empty() ? "-" : event.partition, event.message));
@@ -35,24 +33,45 @@ model::Event event_of(const model::Partition& partition, Severity severity, cons
 
 bool under_mps(const LivePartition& live) { return live.partition.status.isolation == model::Isolation::kMps; }
 
+std::vector<model::SmLayout> layouts_of(const std::vector<model::Gpu>& gpus) {
+  std::vector<model::SmLayout> layouts(gpus.size());
+  std::ranges::transform(gpus, layouts.begin(), &model::Gpu::layout);
+  return layouts;
+}
+
+std::string describe_compute(const model::PartitionSpec& spec) {
+  const std::optional<Share> limit = spec.fenced_compute();
+  return text("request {}, limit {}", spell(spec.requested_compute()), limit ? spell(*limit) : "none");
+}
+
 }  // namespace
 
 std::string new_uid() {
   std::random_device source;
-  return spell_uid(std::uniform_int_distribution<std::uint64_t>()(source));
+  return text("{:016x}", std::uniform_int_distribution<std::uint64_t>()(source));
 }
 
-Reconciler::Reconciler(Machine& machine, MpsService& mps, store::Store& store, Duration stop_grace)
+Reconciler::Reconciler(Machine& machine, MpsService& mps, store::Store& store, const model::Config& config)
     : machine_(machine),
       mps_(mps),
       store_(store),
-      stop_grace_(stop_grace),
-      roster_(machine.gpus()),
-      doorbell_([this](std::uint64_t key) {
-        call([&] {
-          if (LivePartition* live = roster_.with_uid(spell_uid(key))) tend(*live);
-        });
-      }) {}
+      stop_grace_(config.stop_grace),
+      arbiter_(layouts_of(machine.gpus()),
+               [this](const host::PartitionDirectory& directory) { tend_soon(base_name(directory.path())); }),
+      roster_(machine.gpus(), config.tenants, arbiter_) {}
+
+// This one runs on the arbiter's thread. The delay bounds what a flood of notices can cost.
+void Reconciler::tend_soon(const std::string& uid) {
+  const std::lock_guard lock(newcomers_mutex_);
+  if (!newcomers_.insert(uid).second) return;
+  const auto look = [this, uid] {
+    std::unique_lock looking(newcomers_mutex_);
+    newcomers_.erase(uid);
+    looking.unlock();
+    if (LivePartition* live = roster_.with_uid(uid)) tend(*live);
+  };
+  worker_.post(look, 2ms);
+}
 
 void Reconciler::adopt(model::Partition partition) {
   try {
@@ -65,6 +84,12 @@ void Reconciler::adopt(model::Partition partition) {
     LivePartition& live = enrol(partition);
     if (live.keepers.owned()) record(live, Severity::kNormal, "Adopted", "taken over by a new daemon");
     tend(live);
+    // Not until all have been adopted, or the first would be lent what belongs to the rest.
+    if (std::exchange(settlement_due_, true)) return;
+    worker_.post([this] {
+      settlement_due_ = false;
+      arbiter_.settle(roster_.claims());
+    });
   } catch (const Error& error) {
     record_event(store_, event_of(partition, Severity::kNormal, "Removed", text("forgotten: {}", error.what())));
     store_.erase(partition.uid);
@@ -103,7 +128,7 @@ Reconciler::Creation Reconciler::create(const model::Partition& partition, std::
     remove_tree(path);
     throw;
   }
-  Creation creation{store_.add(partition), arbiter_.settle(roster_.contests())};
+  Creation creation{store_.add(partition), arbiter_.settle(roster_.claims())};
   std::vector<std::string> parts;
   for (const model::Placement& placement : partition.status.gpus) {
     parts.push_back(text("{} of GPU {}", approximate(placement.memory_limit_bytes), placement.index));
@@ -113,12 +138,20 @@ Reconciler::Creation Reconciler::create(const model::Partition& partition, std::
   return creation;
 }
 
+Reconciler::Creation Reconciler::resize(LivePartition& live, const model::PartitionSpec& spec) {
+  const model::PartitionSpec before = std::exchange(live.partition.spec, spec);
+  Creation change{store_.update(live.partition), arbiter_.settle(roster_.claims())};
+  record(live, Severity::kNormal, "Resized",
+         text("compute {}; it was {}", describe_compute(spec), describe_compute(before)));
+  live.directory->record(live.partition);
+  return change;
+}
+
 LivePartition& Reconciler::enrol(model::Partition partition) {
   // Made apart, so that a failure leaves the roster as it was.
   std::list<LivePartition> fresh;
   const std::string path = machine_.state().partition(partition.uid);
   LivePartition& live = fresh.emplace_back(std::move(partition), path);
-  doorbell_.watch(live.directory->socket(), parse_integer<std::uint64_t>(live.partition.uid, 16).value_or(0));
   roster_.all().splice(roster_.all().end(), fresh);
   if (!std::exchange(round_due_, true)) worker_.post([this] { round(); }, kRound);
   return live;
@@ -176,7 +209,7 @@ void Reconciler::remove(const std::string& uid, Clock::time_point at_the_latest)
   store_.erase(uid);
   std::promise<void> removal = std::move(live.removal);
   roster_.all().remove_if([&](const LivePartition& other) { return &other == &live; });
-  arbiter_.settle(roster_.contests());
+  arbiter_.settle(roster_.claims());
   removal.set_value();
 }
 

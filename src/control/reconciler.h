@@ -6,6 +6,8 @@
 #pragma once
 
 #include <future>
+#include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,7 +15,6 @@
 #include "control/machine.h"
 #include "control/mps_service.h"
 #include "control/roster.h"
-#include "host/doorbell.h"
 #include "host/stopper.h"
 #include "model/config.h"
 #include "store/store.h"
@@ -22,7 +23,7 @@ namespace tranche::control {
 
 class Reconciler {
  public:
-  Reconciler(Machine& machine, MpsService& mps, store::Store& store, Duration stop_grace);
+  Reconciler(Machine& machine, MpsService& mps, store::Store& store, const model::Config& config);
 
   // The way in from other threads: runs `task` on the reconciler's, and waits for its result.
   template <typename Task>
@@ -45,6 +46,9 @@ class Reconciler {
   };
   Creation create(const model::Partition& partition, std::optional<ProcessId> creator);
 
+  // Gives it a spec that has been admitted.
+  Creation resize(LivePartition& live, const model::PartitionSpec& spec);
+
   // Brings its figures and state up to date.
   void tend(LivePartition& live);
   void tend_all();
@@ -57,6 +61,7 @@ class Reconciler {
  private:
   LivePartition& enrol(model::Partition partition);
   void remove(const std::string& uid, Clock::time_point at_the_latest);
+  void tend_soon(const std::string& uid);
   void round();
   void watch(const std::vector<host::CardCensus>& survey);
   void revive_mps();
@@ -67,17 +72,20 @@ class Reconciler {
   MpsService& mps_;
   store::Store& store_;
   Duration stop_grace_;
+  host::Arbiter arbiter_;
   Roster roster_;
   bool round_due_ = false;
+  bool settlement_due_ = false;
   bool surveying_ = false;
   bool reviving_mps_ = false;
   std::string mps_obstacle_;  // as last reported
 
-  host::Arbiter arbiter_;
+  std::mutex newcomers_mutex_;
+  std::set<std::string> newcomers_;  // the uids of partitions with a new process, which are about to be tended
+
   Worker nvml_worker_{"nvml"};
   Worker mps_worker_{"mps"};
   Worker worker_{"reconciler"};
-  host::Doorbell doorbell_;
 };
 
 // Sixteen hexadecimal digits.

@@ -84,12 +84,22 @@ model::Partition Roster::report(const LivePartition& live) const {
   status.processes = live.attendance.attendees.size();
   status.refusals = live.attendance.refusals;
   status.unfenced_launches = live.attendance.unfenced_launches;
+  const host::Pulse pulse = live.directory->compute().pulse(Clock::now());
+  status.active = pulse.working;
+  status.throttled_seconds = static_cast<double>(pulse.throttled_ns) / 1e9;
+  const std::vector<host::GpuStanding> standings = arbiter_.standing(*live.directory);
   for (unsigned gpu = 0; gpu < status.gpus.size(); ++gpu) {
     model::Placement& placement = status.gpus[gpu];
     placement.memory_used_bytes = live.attendance.used_bytes[gpu];
-    placement.fence = live.directory->fence(gpu);
+    placement.fence = live.directory->compute().fence(gpu);
     if (placement.fence != 0) placement.sms = gpus_[placement.index].layout.sms_in(placement.fence);
-    placement.requested_sms = std::min(placement.requested_sms, placement.sms);
+    if (gpu >= standings.size()) continue;
+    placement.requested_sms = standings[gpu].requested_sms;
+    placement.time_share = standings[gpu].time_share;
+    if (const std::optional<host::Use>& use = standings[gpu].use) {
+      placement.busy_percent = use->busy_percent;
+      placement.compute_used_percent = use->compute_percent;
+    }
   }
   return partition;
 }
@@ -137,19 +147,22 @@ Attribution Roster::attribute(const std::vector<host::CardCensus>& survey) const
   return result;
 }
 
-std::vector<host::Contest> Roster::contests() const {
-  std::vector<host::Contest> contests;
-  contests.reserve(gpus_.size());
-  for (const model::Gpu& gpu : gpus_) contests.push_back({gpu.layout});
+std::vector<host::Claim> Roster::claims() const {
+  std::vector<host::Claim> claims;
+  claims.reserve(partitions_.size());
   for (const LivePartition& live : partitions_) {
     const model::PartitionSpec& spec = live.partition.spec;
-    unsigned gpu = 0;
-    for (const model::Placement& placement : live.partition.status.gpus) {
-      contests[placement.index].claims.push_back(
-          {live.directory, gpu++, spec.requested_compute(), spec.fenced_compute()});
-    }
+    const auto tenant = std::ranges::find(tenants_, live.partition.tenant, &model::Tenant::name);
+    const bool under_mps = live.partition.status.isolation == model::Isolation::kMps;
+    const policy::Contender contender{.request = spec.requested_compute(),
+                                      .limit = spec.fenced_compute(),
+                                      .priority = spec.priority,
+                                      .weight = tenant != tenants_.end() ? tenant->weight : 1,
+                                      .control = under_mps ? policy::Control::kFences : policy::Control::kTurns};
+    host::Claim& claim = claims.emplace_back(host::Claim{live.directory, {}, contender});
+    for (const model::Placement& placement : live.partition.status.gpus) claim.gpus.push_back(placement.index);
   }
-  return contests;
+  return claims;
 }
 
 }  // namespace tranche::control

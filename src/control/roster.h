@@ -42,7 +42,8 @@ struct Attribution {
 class Roster {
  public:
   // `gpus` are all of the host's, by index.
-  explicit Roster(const std::vector<model::Gpu>& gpus) : gpus_(gpus) {}
+  Roster(const std::vector<model::Gpu>& gpus, const std::vector<model::Tenant>& tenants, const host::Arbiter& arbiter)
+      : gpus_(gpus), tenants_(tenants), arbiter_(arbiter) {}
 
   std::list<LivePartition>& all() { return partitions_; }  // oldest first
   LivePartition* with_uid(const std::string& uid);
@@ -52,10 +53,12 @@ class Roster {
   model::Partition report(const LivePartition& live) const;
   model::Usage usage(const std::string& tenant) const;
   Attribution attribute(const std::vector<host::CardCensus>& survey) const;
-  std::vector<host::Contest> contests() const;
+  std::vector<host::Claim> claims() const;
 
  private:
   const std::vector<model::Gpu>& gpus_;
+  const std::vector<model::Tenant>& tenants_;
+  const host::Arbiter& arbiter_;
   std::list<LivePartition> partitions_;
 };
 

@@ -1,24 +1,32 @@
-// Waits for guests' notices on every partition's socket, with no polling.
+// Lets one thread wait for guests' notices on every partition's socket, for other threads, and for a deadline.
 #pragma once
 
 #include <cstdint>
-#include <functional>
+#include <optional>
+#include <vector>
 
+#include "base/clock.h"
 #include "base/file.h"
 
 namespace tranche::host {
 
-// Its thread runs until the process ends.
 class Doorbell {
  public:
-  // `ring` is told the key of a socket on which something has arrived. Reading it is someone else's job.
-  explicit Doorbell(std::function<void(std::uint64_t key)> ring);
+  Doorbell();
 
-  // Until the socket is closed.
-  void watch(int socket, std::uint64_t key);
+  // A socket rings once, and then not until it is armed again, so that a flood of notices can be ignored.
+  void arm(int socket);
+  void forget(int socket);
+
+  // Returns the sockets that have rung.
+  std::vector<int> wait(std::optional<Clock::time_point> deadline);
+
+  // For any thread: ends the present wait, or else the next.
+  void interrupt();
 
  private:
   Fd poller_;
+  Fd interruptions_;
 };
 
 }  // namespace tranche::host

@@ -104,11 +104,21 @@ PartitionDirectory::PartitionDirectory(const std::string& path, std::size_t gpu_
   open_gate();  // a daemon may have died during a hold
 }
 
-Attendance PartitionDirectory::take_attendance() {
-  wire::Notice notice;
-  for (unsigned i = 0; i < wire::kMaxProcesses && recv(socket_.get(), &notice, sizeof notice, 0) >= 0; ++i) {
-  }
+void PartitionDirectory::record(const model::Partition& partition) const {
+  replace_file(in(path_, kAdmittedFile), model::encode(partition));
+}
 
+bool PartitionDirectory::take_notices() {
+  constexpr unsigned kMostAtOnce = 64;
+  bool attached = false;
+  wire::Notice notice;
+  for (unsigned i = 0; i < kMostAtOnce && recv(socket_.get(), &notice, sizeof notice, 0) >= 0; ++i) {
+    attached = attached || notice.kind == wire::NoticeKind::kAttached;
+  }
+  return attached;
+}
+
+Attendance PartitionDirectory::take_attendance() {
   Attendance attendance;
   ledger_.with<Ledger>([&](Ledger& ledger) {
     attendance.damaged = ledger.magic != wire::kLedgerMagic;
@@ -143,17 +153,6 @@ std::vector<pid_t> PartitionDirectory::attached() const {
     if (const auto owner = wire::slot_owner(ledger_.descriptor(), i); owner > 0) pids.push_back(*owner);
   }
   return pids;
-}
-
-model::Fence PartitionDirectory::fence(unsigned gpu) const {
-  return grant_.with<Grant>([&](Grant& grant) { return grant.gpus.at(gpu).fence.load(); });
-}
-
-void PartitionDirectory::set_fence(unsigned gpu, model::Fence fence) {
-  grant_.with<Grant>([&](Grant& grant) {
-    grant.gpus.at(gpu).fence = fence;
-    grant.gate |= wire::kGateFenced;
-  });
 }
 
 void PartitionDirectory::open_gate() {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "host/compute_link.h"
 #include "host/shared_page.h"
 #include "model/partition.h"
 
@@ -48,13 +49,18 @@ class PartitionDirectory {
   const std::string& path() const { return path_; }
   int socket() const { return socket_.get(); }
 
-  // Takes the notices, credits back what dead processes held, and tells the living their PIDs. One thread at a time.
+  // Replaces the record that admitted() reads.
+  void record(const model::Partition& partition) const;
+
+  // Credits back what dead processes held, and tells the living their PIDs. One thread at a time.
   Attendance take_attendance();
 
   // The rest is for any thread.
   std::vector<pid_t> attached() const;
-  model::Fence fence(unsigned gpu) const;
-  void set_fence(unsigned gpu, model::Fence fence);
+  ComputeLink& compute() { return compute_; }
+
+  // Empties the socket, and says whether a process has attached.
+  bool take_notices();
 
   // Holds back the partition's new work while it lives, but for no longer than `longest`.
   class Hold {
@@ -75,6 +81,7 @@ class PartitionDirectory {
   std::size_t gpu_count_;
   SharedPage grant_;
   SharedPage ledger_;
+  ComputeLink compute_{grant_, ledger_, gpu_count_};
   Fd socket_;
   std::mutex holds_mutex_;
   unsigned holds_ = 0;

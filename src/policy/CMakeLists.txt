@@ -1,1 +1,4 @@
-tranche_library(policy SOURCES admission.cpp card.cpp fences.cpp selection.cpp USES tranche_model)
+tranche_library(policy
+  SOURCES admission.cpp card.cpp selection.cpp compute/contender.cpp compute/linger.cpp compute/loans.cpp
+          compute/plan.cpp compute/seats.cpp compute/time_shares.cpp compute/turns.cpp
+  USES tranche_model)

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "policy/fences.h"
+#include "policy/compute/seats.h"
 #include "policy/selection.h"
 
 namespace tranche::policy {

@@ -138,7 +138,7 @@ def test_fences_overlap_only_while_they_must(tranche):
 
     limited = ("--memory", "1Gi", "--compute-limit", "40%", "--name")
     hold(tranche, *limited, "a")
-    second = hold(tranche, *limited, "b", "--isolation", "timeslice")
+    second = hold(tranche, *limited, "b")
     assert [placement(tranche, name)["sms"] for name in "ab"] == [52, 48]
     assert not fence("a") & fence("b")
     hold(tranche, *limited, "c")

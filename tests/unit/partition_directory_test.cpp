@@ -33,11 +33,11 @@ class PartitionDirectoryTest : public testing::Test {
 };
 
 TEST_F(PartitionDirectoryTest, GrantIsReadOnlyAndKeepsItsFenceForTheNextDaemon) {
-  directory_.set_fence(0, 0b110);
+  directory_.compute().grant({.gpus = {{.fence = 0b110, .baseline = 0b110}}}, Clock::now());
   const PartitionDirectory::Hold abandoned(directory_, 1h);
   EXPECT_EQ(gate(), wire::kGateFenced | wire::kGateHeld);
 
-  EXPECT_EQ(PartitionDirectory(path_, 1).fence(0), 0b110);
+  EXPECT_EQ(PartitionDirectory(path_, 1).compute().fence(0), 0b110);
   EXPECT_EQ(gate(), wire::kGateFenced);
   struct stat status {};
   ASSERT_EQ(stat((path_ + "/grant").c_str(), &status), 0);
@@ -59,7 +59,7 @@ TEST_F(PartitionDirectoryTest, TruncatedPagesAreDamageAndNotACrash) {
   EXPECT_TRUE(directory_.take_attendance().damaged);
   ASSERT_EQ(chmod((path_ + "/grant").c_str(), 0600), 0);
   ASSERT_EQ(truncate((path_ + "/grant").c_str(), 0), 0);
-  EXPECT_EQ(directory_.fence(0), 0);
+  EXPECT_EQ(directory_.compute().fence(0), 0);
 }
 
 TEST_F(PartitionDirectoryTest, GarbageInSlotsThatNobodyHoldsIsCleared) {
