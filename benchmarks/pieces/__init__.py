@@ -2,7 +2,20 @@
 
 from benchmarks.harness.contest import TRANCHE_TIMESLICE
 from benchmarks.harness.results import Piece
-from benchmarks.pieces import alone, eager, elastic, equals, host, launch, mixed, pair, periodic, shares, signals
+from benchmarks.pieces import (
+    alone,
+    contention,
+    eager,
+    elastic,
+    equals,
+    host,
+    launch,
+    mixed,
+    pair,
+    periodic,
+    shares,
+    signals,
+)
 
 PIECES = {
     piece.name: piece
@@ -15,6 +28,7 @@ PIECES = {
         Piece("equals", equals.measure, arms=equals.ARMS),
         Piece("mixed", mixed.measure),
         Piece("elastic", elastic.measure, arms=elastic.ARMS, optional_arms=[TRANCHE_TIMESLICE]),
+        Piece("contention", contention.measure),
         Piece("periodic", periodic.measure, arms=periodic.ARMS, optional_arms=[TRANCHE_TIMESLICE]),
         Piece("shares", shares.measure, arms=shares.ARMS),
         # Last, because under MPS it is the one most likely to disturb whatever follows.

@@ -133,8 +133,12 @@ class Checks:
         }
         self._record("resize", summary, calls=calls, returns_ms=returns_ms, effects_ms=effects_ms, work=asdict(done))
         return [
-            Figure(f"resize until {until}, {name} of {count}", "ms", value, target=RESIZE_TARGET)
-            for until, times_ms in [("it returns", returns_ms), ("the speed changes", effects_ms)]
+            Figure(f"resize until {until}, {name} of {len(times_ms)}", "ms", value, target=RESIZE_TARGET)
+            for until, times_ms in [
+                ("it returns", returns_ms),
+                ("the tenant slows down", effects_ms[1::2]),
+                ("the tenant speeds up", effects_ms[::2]),
+            ]
             for name, value in [("median", median(times_ms)), ("worst", max(times_ms))]
         ]
 

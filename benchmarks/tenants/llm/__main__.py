@@ -2,6 +2,7 @@
 
 The command {"requests": 64, "seconds": 8, "seed": 1} serves 8 requests a second, and the reply has each request's
 times. With "seconds" 0 they all arrive at once. An optional "start_at" gives several tenants a common start.
+The command {"profile": 10} traces that many decode steps.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import torch
 from benchmarks.tenants.llm.check import check
 from benchmarks.tenants.llm.engine import Engine
 from benchmarks.tenants.llm.model import Model
+from benchmarks.tenants.llm.profile import profile_decode
 from benchmarks.tenants.llm.serving import poisson_arrivals, serve
 from benchmarks.tenants.llm.shape import SMALL, Shape
 from benchmarks.tenants.torch_channel import TorchChannel
@@ -38,6 +40,9 @@ def main() -> int:
         gc.freeze()
         channel.announce()
         for command in channel.commands():
+            if "profile" in command:
+                channel.reply(profile_decode(engine, command["profile"]))
+                continue
             arrivals = poisson_arrivals(command["requests"], command["seconds"], command["seed"])
             completions = serve(engine, arrivals, command["seed"], command.get("start_at", time.monotonic()))
             channel.reply({"completions": [asdict(completion) for completion in completions]})
