@@ -1,8 +1,8 @@
 """Why the LLM is still slower beside a fenced trainer than alone, one cause at a time.
 
 The LLM has `--priority latency --compute 60%`, and serves three requests, one after the other. It does so alone; alone
-but limited to the SMs of its request; beside a `batch` tenant that does arithmetic and touches no memory; and beside the
-trainer. Then a few decode steps are traced, alone and beside the trainer. The raw results have each kernel's time.
+but limited to the SMs of its request; beside a `batch` tenant that does arithmetic and touches no memory; and beside
+the trainer. Then a few decode steps are traced, alone and beside the trainer. The raw results have each kernel's time.
 """
 
 import json

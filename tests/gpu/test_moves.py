@@ -6,15 +6,18 @@
 import json
 import re
 import subprocess
-import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import cycle
 from pathlib import Path
 
 import pytest
 
+from support.tranche import BINARY
+
 pytestmark = pytest.mark.gpu
 
+NAME = "moves"
+FRAMEWORKS = {"torch_eager": "torch", "torch_graphs": "torch", "jax": "jax", "cupy": "cupy"}
 MOVES = 1000
 # A move counts only if the GPU had the program's work throughout, which a busy host can't always see to.
 MAX_MOVES = 2 * MOVES
@@ -38,9 +41,8 @@ class Program:
         assert line, f"the program ended with status {self._process.wait(60)}:\n{self._log.read_text()[-3000:]}"
         return json.loads(line)
 
-    def ask(self, **message):
+    def tell(self, **message):
         print(json.dumps(message), file=self._process.stdin, flush=True)
-        return self.hear()
 
     def finish(self):
         self._process.stdin.close()
@@ -48,10 +50,11 @@ class Program:
 
 
 @contextmanager
-def running(start, log):
+def running(command, env, log):
     """Ends the program's input on every way out, since a signal with work in flight can harm other MPS clients."""
     with log.open("w") as stderr:
-        process = start(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
+        process = subprocess.Popen(command, env=env, text=True, **pipes)
     try:
         yield Program(process, log)
     finally:
@@ -59,56 +62,65 @@ def running(start, log):
         process.wait(60)
 
 
-def memory_of(tranche, name, pid):
-    (kib,) = re.findall(r"^VmRSS:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
-    return {"gpu_bytes": tranche.status(name)["memoryUsedBytes"], "rss_bytes": int(kib) << 10}
+def memory_of(tranche, hellos):
+    figures = {"gpu_bytes": tranche.status(NAME)["memoryUsedBytes"]}
+    for framework, hello in hellos.items():
+        (kib,) = re.findall(r"^VmRSS:\s*(\d+) kB", Path(f"/proc/{hello['pid']}/status").read_text(), re.MULTILINE)
+        figures[f"{framework}_rss_bytes"] = int(kib) << 10
+    return figures
 
 
-def move_about(tranche, name, program):
-    """Returns the figures of a run in which the program's own kernels have confirmed every move."""
-    hello = program.hear()
-    figures = {"moves": 0, "moves_in_flight": 0}
-    started_at = time.monotonic()
+def move_about(tranche, programs):
+    """Returns the figures of a run in which each program's own kernels have confirmed every move."""
+    hellos = {framework: program.hear() for framework, program in programs.items()}
+    figures, in_flight = {}, dict.fromkeys(programs, 0)
     for move, percent in enumerate(cycle(LIMITS_PERCENT), start=1):
-        result = tranche.cli("resize", name, "--compute-limit", f"{percent}%")
+        result = tranche.cli("resize", NAME, "--compute-limit", f"{percent}%")
         assert result.returncode == 0, result.stderr
-        expected_sms = hello["sms"] * percent / 100
-        seen = program.ask(sms=[expected_sms - GROUP_SMS, expected_sms + GROUP_SMS])
-        assert seen["sms"] == pytest.approx(expected_sms, abs=GROUP_SMS), f"move {move}, to {percent}%"
-        figures["moves"] = move
-        figures["moves_in_flight"] += seen["in_flight"]
+        expected_sms = hellos["cupy"]["sms"] * percent / 100
+        for program in programs.values():
+            program.tell(sms=[expected_sms - GROUP_SMS, expected_sms + GROUP_SMS])
+        for framework, program in programs.items():
+            seen = program.hear()
+            assert seen["sms"] == pytest.approx(expected_sms, abs=GROUP_SMS), f"{framework}, move {move} to {percent}%"
+            in_flight[framework] += seen["in_flight"]
         if move in (WARM_MOVES, MOVES):
-            figures |= {f"{key}_at_{move}": value for key, value in memory_of(tranche, name, hello["pid"]).items()}
-        if figures["moves_in_flight"] == MOVES or move == MAX_MOVES:
+            figures |= {f"{key}_at_{move}": value for key, value in memory_of(tranche, hellos).items()}
+        if min(in_flight.values()) >= MOVES or move == MAX_MOVES:
             break
-    seconds = round(time.monotonic() - started_at, 1)
-    return figures | {"seconds": seconds, "unfenced_launches": tranche.status(name)["unfencedLaunches"]}
+    unfenced = tranche.status(NAME)["unfencedLaunches"]
+    return figures | {"moves": move, "moves_in_flight": min(in_flight.values()), "unfenced_launches": unfenced}
 
 
-@pytest.mark.parametrize(
-    ("framework", "module"), [("torch_eager", "torch"), ("torch_graphs", "torch"), ("jax", "jax"), ("cupy", "cupy")]
-)
-def test_a_thousand_moves_change_nothing(tranche, python_program, fences, record_property, tmp_path, framework, module):
-    command = python_program(f"moving_{framework}.py", [module, "cuda"], VARIABLES)
-    name = f"moves-{framework.replace('_', '-')}"
+def test_a_thousand_moves_change_nothing(tranche, python_program, fences, record_property, tmp_path):
+    """The programs share a partition, which has the card to itself: neighbours would make ever new fences."""
+    commands = {
+        framework: python_program(f"moving_{framework}.py", [module, "cuda"], VARIABLES)
+        for framework, module in FRAMEWORKS.items()
+    }
+    with ExitStack() as stack:
 
-    def start_native(**pipes):
-        return subprocess.Popen([*command, "--undisturbed"], text=True, **pipes)
+        def start(label, command, env=None):
+            return stack.enter_context(running(command, env, tmp_path / f"{label}.log"))
 
-    def start_in_partition(**pipes):
-        return tranche.start("--name", name, "--memory", "4Gi", "--isolation", "mps", command=command, **pipes)
-
-    with running(start_native, tmp_path / "native.log") as native:
-        with fences(exclusive=False), running(start_in_partition, tmp_path / "moved.log") as program:
-            figures = move_about(tranche, name, program)
-            moved = program.finish()
-        for key, value in (figures | {"iterations": moved["iterations"]}).items():
+        natives = {name: start(f"native-{name}", [*command, "--undisturbed"]) for name, command in commands.items()}
+        stack.enter_context(fences(exclusive=True))
+        tranche.agent("--name", NAME, "--memory", "16Gi", "--isolation", "mps")
+        inside = [BINARY, "exec", NAME, "--"]
+        programs = {name: start(name, [*inside, *command], tranche.env) for name, command in commands.items()}
+        figures = move_about(tranche, programs)
+        moved = {name: program.finish() for name, program in programs.items()}
+        for name, native in natives.items():
+            native.hear()
+            native.tell(iterations=moved[name]["iterations"])
+            figures[f"{name}_iterations"] = moved[name]["iterations"]
+        undisturbed = {name: native.hear() for name, native in natives.items()}
+        for key, value in figures.items():
             record_property(key, value)
-        native.hear()
-        undisturbed = native.ask(iterations=moved["iterations"])
 
     assert moved == undisturbed
     assert figures["unfenced_launches"] == 0
     assert figures[f"gpu_bytes_at_{MOVES}"] <= figures[f"gpu_bytes_at_{WARM_MOVES}"]
-    assert figures[f"rss_bytes_at_{MOVES}"] <= figures[f"rss_bytes_at_{WARM_MOVES}"] + RSS_SLACK_BYTES
+    for name in commands:
+        assert figures[f"{name}_rss_bytes_at_{MOVES}"] <= figures[f"{name}_rss_bytes_at_{WARM_MOVES}"] + RSS_SLACK_BYTES
     assert figures["moves_in_flight"] == MOVES

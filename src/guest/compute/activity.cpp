@@ -19,6 +19,7 @@ constinit std::atomic<bool> started{false};
 constinit std::atomic<bool> ended{false};
 constinit std::atomic<bool> in_driver{false};
 constinit std::atomic<int> wanting_turn{0};
+constinit std::atomic<std::uint64_t> woken_at_ns{0};
 
 std::uint64_t period_ns() {
   const std::uint32_t bits = gate::bits();
@@ -47,7 +48,7 @@ void watch_until_idle(std::uint64_t& random) {
   publish(active_at_ns);
   random = mix(random, active_at_ns);
   std::uint64_t pause_ns = (random >> 32U) % period_ns();
-  std::uint64_t sampled_at_ns = active_at_ns + pause_ns - period_ns();
+  std::uint64_t sampled_at_ns = woken_at_ns + pause_ns - period_ns();
   for (;; pause_ns = period_ns()) {
     sleep_for(pause_ns);
     const lanes::Survey found = survey();
@@ -68,6 +69,7 @@ void* watch(void*) {
   for (std::uint64_t random = getpid(); !ended;) {
     watch_until_idle(random);
     // A launch that still saw this thread awake has marked its lane by now.
+    woken_at_ns = monotonic_ns();
     asleep = 1;
     if (survey().active) asleep = 0;
     if (asleep != 0) publish(0);
@@ -91,6 +93,7 @@ void end_watch() {
 constinit std::atomic<std::uint32_t> asleep{1};
 
 void wake() {
+  woken_at_ns = monotonic_ns();
   if (asleep.exchange(0) == 0) return;
   if (started.exchange(true)) return futex_wake(asleep);
   if (std::atexit(end_watch) == 0 && start_thread(watch)) return;

@@ -179,7 +179,7 @@ CUresult run(CUgraphExec exec, CUstream stream, bool is_launch, Run call) {
     return CUDA_SUCCESS;
   };
   // Without variants there is no use for a twin stream, and a graph's allocations stay in the order of the program's.
-  return streams::launch(stream, {key, launch, !movable});
+  return streams::launch(stream, key, launch, !movable);
 }
 
 CUresult update(CUgraphExec exec, CUgraph graph, DriverCall call) {

@@ -27,19 +27,6 @@ struct Table {
 };
 constinit Lazy<Table> table;
 
-// Each thread remembers its lanes until any lane is forgotten, so that a launch takes no lock.
-constinit std::atomic<std::uint64_t> table_version{1};
-struct Remembered {
-  CUstream stream;
-  CUcontext context;  // of a default stream
-  std::uint64_t version;
-  Lane* lane;
-};
-constinit thread_local std::array<Remembered, 8> remembered{};
-
-std::uintptr_t value_of(CUstream stream) { return reinterpret_cast<std::uintptr_t>(stream); }
-bool is_default(CUstream stream) { return value_of(stream) <= kPerThreadStream; }
-
 // These three need the table's lock, and the last two the domain's.
 Domain* domain_of(CUstream stream) {
   contexts::Context context{};
@@ -75,18 +62,6 @@ Lane* new_lane(Domain& domain, CUstream stream) {
   return table->by_stream[stream] = domain.lanes.emplace_back(new Lane(domain, stream, kind, 0)).get();
 }
 
-Lane* find_slowly(CUstream stream) {
-  const Lock lock(table->mutex);
-  if (const auto known = table->by_stream.find(stream); known != table->by_stream.end()) return known->second;
-  if (!is_default(stream) && is_capturing(stream)) return nullptr;  // asking for its flags would end the capture
-  const RelaxedCapture relaxed;
-  Domain* domain = domain_of(stream);
-  if (domain == nullptr) return nullptr;
-  const Lock domain_lock(domain->mutex);
-  if (value_of(stream) == kLegacyStream) return domain->legacy;
-  return value_of(stream) == kPerThreadStream ? per_thread_lane(*domain, stream) : new_lane(*domain, stream);
-}
-
 // These two need the table's lock.
 template <typename Visit>
 void for_each_lane(Visit visit) {
@@ -108,16 +83,19 @@ std::uint32_t take_launches() {
 
 }  // namespace
 
-Lane* find(CUstream stream) {
-  CUcontext context = nullptr;
-  if (is_default(stream)) cuda.cuCtxGetCurrent(&context);
-  const std::uint64_t version = table_version.load(std::memory_order_acquire);
-  Remembered& entry =
-      remembered[(value_of(stream) ^ reinterpret_cast<std::uintptr_t>(context)) * 0x9e3779b97f4a7c15 >> 61U];
-  if (entry.lane == nullptr || entry.stream != stream || entry.context != context || entry.version != version) {
-    entry = {stream, context, version, find_slowly(stream)};
-  }
-  return entry.lane;
+constinit thread_local std::array<Remembered, 8> remembered{};
+constinit std::atomic<std::uint64_t> table_version{1};
+
+Lane* find_slowly(CUstream stream) {
+  const Lock lock(table->mutex);
+  if (const auto known = table->by_stream.find(stream); known != table->by_stream.end()) return known->second;
+  if (!is_default(stream) && is_capturing(stream)) return nullptr;  // asking for its flags would end the capture
+  const RelaxedCapture relaxed;
+  Domain* domain = domain_of(stream);
+  if (domain == nullptr) return nullptr;
+  const Lock domain_lock(domain->mutex);
+  if (value_of(stream) == kLegacyStream) return domain->legacy;
+  return value_of(stream) == kPerThreadStream ? per_thread_lane(*domain, stream) : new_lane(*domain, stream);
 }
 
 void for_each_domain(CUcontext context, FunctionRef<void(Domain&)> visit) {

@@ -1,30 +1,10 @@
 #include "guest/compute/streams.h"
 
-#include "guest/compute/activity.h"
-#include "guest/compute/lanes.h"
 #include "guest/compute/throttle.h"
-#include "guest/link/captures.h"
 #include "guest/link/driver.h"
 
 namespace tranche::guest::streams {
 namespace {
-
-// Shows a launch to the thread that watches activity.
-class Launching {
- public:
-  explicit Launching(Lane& lane) : lane_(lane) { enter(Lane::Stage::kLaunching); }
-  Launching(const Launching&) = delete;
-  Launching& operator=(const Launching&) = delete;
-  ~Launching() { enter(Lane::Stage::kLaunched); }
-
- private:
-  void enter(Lane::Stage stage) {
-    lane_.stage.store(stage, std::memory_order_release);
-    activity::stir();
-  }
-
-  Lane& lane_;
-};
 
 CUresult run_at_home(Lane& lane, DriverCall call) {
   TRANCHE_TRY(lane.enter_home());
@@ -67,18 +47,12 @@ CUresult launch_governed(Lane& lane, const Launch& launch) {
 
 }  // namespace
 
-CUresult launch(CUstream stream, const Launch& launch) {
-  Lane* lane = lanes::find(stream);
+CUresult launch_slowly(Lane* lane, CUstream stream, const Launch& launch) {
   if (lane == nullptr) return launch.call(stream, nullptr);
-  if (captures::any_open() && captures::would_record(stream)) [[unlikely]] {
+  if (captures::any_open() && captures::would_record(stream)) {
     return run_at_home(*lane, [&] { return launch.call(stream, nullptr); });
   }
-  if ((gate::bits() & (wire::kGateFenced | wire::kGatePaced)) != 0) return launch_governed(*lane, launch);
-
-  const Launching launching(*lane);
-  const CUresult result = launch.call(stream, nullptr);
-  if (gate::is_fenced()) lane->called_at_home();  // another thread may have bridged the lane meanwhile
-  return result;
+  return launch_governed(*lane, launch);
 }
 
 CUresult at_home(CUstream stream, DriverCall call) {

@@ -31,9 +31,9 @@ costs::Key cost_key(Args... args) {
 
 template <typename S, typename... Args>
 CUresult on_twin(Call<S> call, Args... args) {
-  return streams::launch(call.stream_in(args...),
-                         {[&] { return cost_key(args...); },
-                          [&](CUstream stream, const fences::Fence*) { return call.on(stream, args...); }});
+  const auto on = [&](CUstream stream, const fences::Fence*) { return call.on(stream, args...); };
+  return streams::launch(
+      call.stream_in(args...), [&] { return cost_key(args...); }, on);
 }
 
 template <typename S, typename... Args>
@@ -51,7 +51,7 @@ CUresult launch_configured(Call<S> call, const CUlaunchConfig* config, CUfunctio
     moved.hStream = stream;
     return call(&moved, function, parameters, extra);
   };
-  return streams::launch(call.stream_in(config->hStream), {key, on});
+  return streams::launch(call.stream_in(config->hStream), key, on);
 }
 
 // Runs `body`, which may use the stream as it likes, in the stream's order.
@@ -83,7 +83,8 @@ template <typename S, typename... Args>
 CUresult launch_unfenceable(Call<S> call, Args... args) {
   const auto as_it_is = [&](CUstream, const fences::Fence*) { return call(args...); };
   const auto throttled = [&] {
-    return streams::launch(explicit_stream(nullptr, false), {[&] { return cost_key(args...); }, as_it_is, true});
+    return streams::launch(
+        explicit_stream(nullptr, false), [&] { return cost_key(args...); }, as_it_is, true);
   };
   TRANCHE_TRY(gate::is_fenced() ? streams::in_context(nullptr, throttled) : throttled());
   if (gate::is_fenced() && !retarget::is_within_grant({})) fences::count_unfenced_launch();
