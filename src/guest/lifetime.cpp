@@ -105,6 +105,7 @@ CUresult retain_primary(CUcontext* context, CUdevice device) {
   } else {
     TRANCHE_TRY(charge_context(context, Kind::kPrimary, device, *gpu, retain,
                                [&] { return cuda.cuDevicePrimaryCtxRelease_v2(device); }));
+    fences::prepare({*context, *context, Kind::kPrimary, device, *gpu});
   }
   ++primaries[*gpu].references;
   return CUDA_SUCCESS;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 
 #include "wire/grant.h"
 #include "wire/ledger.h"
@@ -50,12 +51,18 @@ Summary summarise(const Terms& terms) {
 }  // namespace
 
 Pulse ComputeLink::pulse(Clock::time_point now) const {
+  // Only for an older guest library is a limit on this tier a fence, and that library may be loaded again at any time.
+  const bool was_dated = grant_.with<wire::Grant>([](const wire::Grant& grant) {
+    return grant.tier == wire::Tier::kTimeslice && (grant.gate & wire::kGateFenced) != 0;
+  });
   return ledger_.with<wire::Ledger>([&](const wire::Ledger& ledger) {
-    Pulse pulse{.charged_ns = ledger.time.charged.total_ns, .throttled_ns = ledger.time.throttled.total_ns};
+    Pulse pulse{
+        .dated = was_dated, .charged_ns = ledger.time.charged.total_ns, .throttled_ns = ledger.time.throttled.total_ns};
     for (unsigned i = 0, end = wire::slots_in_use(ledger); i < end; ++i) {
       const wire::Slot& slot = ledger.slots[i];
       if (slot.taken == 0) continue;
       pulse.working = pulse.working || slot.active_at_ns > on_the_wire(now - kLongestSilence);
+      pulse.unmovable = pulse.unmovable || slot.unmovable_until_ns > on_the_wire(now);
       pulse.dated = pulse.dated || (slot.elastic == 0 && slot.taken != 0);
     }
     for (unsigned gpu = 0; gpu < gpu_count_; ++gpu) pulse.busy_ns.push_back(ledger.time.busy[gpu].total_ns);
@@ -70,8 +77,7 @@ model::Fence ComputeLink::fence(unsigned gpu) const {
 // A limit can change from a fence to a time limit and back. The new one is in force before the old one goes.
 void ComputeLink::grant(const Terms& terms, Clock::time_point lease_until) {
   const Summary summary = summarise(terms);
-  const bool limit_changed = grant_.with<wire::Grant>([&](wire::Grant& grant) {
-    const std::uint32_t old_limit = grant.time_limit;
+  grant_.with<wire::Grant>([&](wire::Grant& grant) {
     if (summary.window > 0ns) put(grant.window_ns, static_cast<std::uint32_t>(summary.window.count()));
     if (summary.time_limit != 0) put(grant.time_limit, summary.time_limit);
     if ((grant.gate & summary.gate) != summary.gate) grant.gate |= summary.gate & wire::kGatePaced;
@@ -89,10 +95,10 @@ void ComputeLink::grant(const Terms& terms, Clock::time_point lease_until) {
       grant.gate &= ~unwanted;
       syscall(SYS_futex, &grant.gate, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
     }
-    return old_limit != summary.time_limit;
   });
   // A debt is counted in the time that it takes to repay at the old limit.
-  if (!limit_changed) return;
+  const Share limit = terms.limit.value_or(kWholeShare);
+  if (std::exchange(limit_, limit).value_or(limit) == limit) return;
   ledger_.with<wire::Ledger>([](wire::Ledger& ledger) {
     put(ledger.time.repaid_at_ns, 0);
     put(ledger.time.paused_until_ns, 0);

@@ -20,8 +20,9 @@ struct Terms {
 
 // The totals only ever grow, unless a guest has written garbage.
 struct Pulse {
-  bool working = false;  // some process has work in flight, or waits for a turn
-  bool dated = false;    // some process cannot say
+  bool working = false;    // some process has work in flight, or waits for a turn
+  bool dated = false;      // some process cannot say
+  bool unmovable = false;  // some process's work cannot follow a fence
   std::vector<std::uint64_t> busy_ns;
   std::uint64_t charged_ns = 0;
   std::uint64_t throttled_ns = 0;
@@ -43,6 +44,7 @@ class ComputeLink {
   const SharedPage& grant_;
   const SharedPage& ledger_;
   std::size_t gpu_count_;
+  std::optional<Share> limit_;  // as last granted; the whole card is none
 };
 
 }  // namespace tranche::host

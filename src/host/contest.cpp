@@ -14,7 +14,7 @@ bool takes_turns(const Entrant& entrant) { return entrant.turn.active && !entran
 
 policy::Contender on_card(const Entrant& entrant, const model::SmLayout& layout) {
   policy::Contender contender = entrant.claim.contender;
-  if (layout.groups == 0) contender.control = policy::Control::kTurns;
+  if (layout.groups == 0 || entrant.pulse.unmovable) contender.control = policy::Control::kTurns;
   if (entrant.pulse.dated) contender.control = policy::Control::kFixed;
   return contender;
 }
@@ -96,7 +96,7 @@ void Contest::listen(Entrant& entrant, Clock::time_point now) {
     const model::Fence fence = entrant.terms.gpus[gpu].fence;
     entrant.meters[gpu].add(entrant.pulse.busy_ns.at(gpu),
                             fence != 0 ? 1.0 * card.layout.sms_in(fence) / card.layout.sms : 1);
-    if (entrant.pulse.dated != before.dated) card.plan.reset();
+    if (entrant.pulse.dated != before.dated || entrant.pulse.unmovable != before.unmovable) card.plan.reset();
   }
 }
 

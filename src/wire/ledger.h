@@ -25,7 +25,9 @@ struct alignas(64) Slot {
   std::atomic<std::uint32_t> contexts;      // over all GPUs
   std::atomic<std::uint64_t> active_at_ns;  // renewed while it has work in flight or waiting for a turn; otherwise 0
   std::atomic<std::uint32_t> elastic;  // it writes active_at_ns, takes turns and keeps a time limit; older guests don't
-  std::array<std::uint32_t, 25> spare;
+  std::uint32_t spare_word;
+  std::atomic<std::uint64_t> unmovable_until_ns;  // its work cannot follow a fence, so the partition should take turns
+  std::array<std::uint64_t, 11> spare;
   std::array<std::atomic<std::uint64_t>, kMaxGpus> charged_bytes;
   // The part of charged_bytes that NVML attributes to no process, such as managed memory.
   std::array<std::atomic<std::uint64_t>, kMaxGpus> unattributed_bytes;

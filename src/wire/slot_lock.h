@@ -43,6 +43,7 @@ inline void clear(Slot& slot) {
   slot.mps = MpsLink::kUnknown;
   slot.contexts = 0;
   slot.active_at_ns = 0;
+  slot.unmovable_until_ns = 0;
   slot.taken = 0;
   slot.elastic = 0;  // last, or the slot would look like an older guest's for a moment
 }

@@ -67,6 +67,13 @@ def test_primary_events_order_green_streams_and_a_primary_synchronisation_waits_
     assert card.value(cell) == order(1, 2, 3, 4)
 
 
+def test_making_a_green_context_waits_for_running_work(card):
+    stream = card.stream()
+    card.step(stream, card.zeroed(), 1, ms=300)
+    fence(card)
+    assert error(cu.cuStreamQuery(stream)) == "SUCCESS"
+
+
 def test_a_green_context_can_be_made_current(card):
     green, stream = fence(card)
     context = ok(cu.cuCtxFromGreenCtx(green))

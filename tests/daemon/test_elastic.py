@@ -168,6 +168,28 @@ def test_resize_moves_a_running_program(tranche):
         assert len(agent.call(sms)) == count
 
 
+def use_a_context_of_its_own():
+    ok(cu.cuInit(0))
+    ok(cu.cuCtxCreate(None, 0, 0))
+
+
+def test_work_that_no_fence_can_hold_is_held_by_time(tranche):
+    stray = tranche.agent("--memory", "2Gi", "--name", "stray", "--priority", "batch")
+    stray.call(use_a_context_of_its_own)
+    stray.call(keep_working)
+    owner = tenant(tranche, "owner", "--priority", "latency", "--compute", "60%")
+    owner.call(occupy)
+    eventually(lambda: on_gpu(tranche, "stray")["timeShare"] == "6.3%")
+    assert tranche.status("stray")["unfencedLaunches"] > 0
+    owner.call(release)
+    assert tranche.cli("resize", "stray", "--compute-limit", "25%").returncode == 0
+    eventually(lambda: on_gpu(tranche, "stray")["timeShare"] is None)
+    before_s = tranche.status("stray")["throttledSeconds"]
+    eventually(lambda: tranche.status("stray")["throttledSeconds"] > before_s + 1)
+    assert on_gpu(tranche, "stray")["busyPercent"] < 35
+    stray.call(stop_working)
+
+
 def test_use_is_busy_time_weighted_by_the_fence(tranche):
     agent = tenant(tranche, "job", "--compute-limit", "40%")
     eventually(lambda: tranche.status("job")["computeUsedPercent"] == 0)
@@ -247,6 +269,19 @@ def test_without_the_daemon_nobody_stays_waiting_for_a_turn(tranche):
     tranche.get("partitions")
 
 
+def test_fence_of_an_earlier_release_on_the_timeslice_tier_is_kept(tranche):
+    """That release's guest library knows no time limit."""
+    agent = tenant(tranche, "old", "--compute-limit", "25%", *TIMESLICE)
+    grant = directory_of(tranche, "old") / "grant"
+    kill(daemon_pid(tranche))
+    grant.chmod(0o600)
+    with grant.open("r+b") as page:
+        for offset, content in ((12, struct.pack("<I", 1)), (96, bytes(16)), (256 + 56, struct.pack("<Q", 0b1111))):
+            os.pwrite(page.fileno(), content, offset)
+    assert tranche.cli("resize", "old", "--compute-limit", "40%").returncode == 0
+    assert len(agent.call(sms)) == 52
+
+
 def run_rank(rank, path, steps, capture):
     """Each step folds a number into the rank's cell, and then meets the other rank on the device."""
     shared = os.open(path, os.O_RDWR)
@@ -286,7 +321,10 @@ def test_throttled_ranks_that_meet_after_every_step_finish(tranche, short_dir, t
     for step in range(1, 301):
         expected = (expected * 31 + step) % 2**64
     assert [agent.receive() for agent in ranks] == [expected, expected]
-    assert (tranche.status("ranks")["throttledSeconds"] > 0) == (tier == "timeslice")
+    if tier == "timeslice":
+        assert tranche.status("ranks")["throttledSeconds"] > 0.2
+    else:
+        assert on_gpu(tranche, "ranks")["sms"] <= 52
     neighbour.call(stop_working)
 
 

@@ -1,36 +1,25 @@
 """Kernels and graphs run on the partition's SMs, wherever the grant puts them."""
 
 import ctypes
-import random
 
 import pytest
 from cuda.bindings import driver as cu
 
 from support import gpu
-from support.gpu import MiB, ok
-from support.tranche import eventually
-
-TWO_GROUPS, THREE_OTHERS = 0b00011, 0b11100
-GRID = {"blocks": 4096, "threads": 256}
-state = {}
-
-
-def marks():
-    if "marks" not in state:
-        state["marks"] = gpu.alloc(256)
-    return state["marks"]
-
-
-def sms_marked_by(work):
-    ok(cu.cuMemsetD8(marks(), 0, 256))
-    ok(cu.cuCtxSynchronize())
-    work()
-    ok(cu.cuCtxSynchronize())
-    return [sm for sm, mark in enumerate(gpu.read(marks(), 256)) if mark != "\0"]
-
-
-def mark(stream):
-    gpu.launch("mark_sms", stream, marks(), **GRID)
+from support.gpu import ok
+from support.marks import (
+    GRID,
+    THREE_OTHERS,
+    TWO_GROUPS,
+    captured,
+    keep_graph,
+    mark,
+    marks,
+    sms_marked_by,
+    sms_of_kept_graph,
+    state,
+    with_scratch_memory,
+)
 
 
 def mark_configured(stream):
@@ -38,12 +27,6 @@ def mark_configured(stream):
     config.gridDimX, config.blockDimX, config.hStream = GRID["blocks"], GRID["threads"], stream
     config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
     ok(cu.cuLaunchKernelEx(config, gpu.kernel("mark_sms"), gpu.arguments(marks()), 0))
-
-
-def captured(record):
-    stream = gpu.new_stream()
-    marks(), gpu.kernel("mark_sms")
-    return gpu.capture(stream, lambda: record(stream))
 
 
 def run_once(graph):
@@ -54,12 +37,6 @@ def nested():
     outer = ok(cu.cuGraphCreate(0))
     ok(cu.cuGraphAddChildGraphNode(outer, None, 0, captured(mark)))
     return outer
-
-
-def with_scratch_memory(stream):
-    address = ok(cu.cuMemAllocAsync(MiB, stream))
-    mark(stream)
-    ok(cu.cuMemFreeAsync(address, stream))
 
 
 STYLES = {
@@ -91,17 +68,8 @@ def test_every_style_of_launch_follows_the_fence(pages, guest):
     assert pages.unfenced_launches == 0
 
 
-def keep_graph():
-    state["graph"] = captured(mark)
-    state["exec"] = ok(cu.cuGraphInstantiate(state["graph"], 0))
-
-
 def drop_source():
     ok(cu.cuGraphDestroy(state["graph"]))
-
-
-def sms_of_kept_graph():
-    return len(sms_marked_by(lambda: ok(cu.cuGraphLaunch(state["exec"], 0))))
 
 
 @pytest.mark.contract
@@ -196,7 +164,7 @@ def test_graph_that_was_updated_all_the_time_moves_with_its_next_update(pages, g
     guest.call(keep_graph)
     guest.call(update_often)
     pages.set_fence(TWO_GROUPS)
-    assert (guest.call(sms_of_kept_graph) == 16) == (pages.unfenced_launches == 0)
+    assert (guest.call(sms_of_kept_graph) == 16) == (pages.unfenced_launches == 0) != pages.first_process_asks_for_turns
     guest.call(change_kept_graph, "update")
     assert guest.call(sms_of_kept_graph) == 16
 
@@ -254,118 +222,6 @@ def test_fence_that_cannot_be_built_stops_the_launch_with_a_reason(pages, guest)
     pages.set_fence(1 << 62)
     assert guest.call(try_launch) == cu.CUresult.CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION
     assert "compute limit of partition by-hand cannot be enforced" in guest.stderr
-
-
-def sms_now():
-    return len(sms_marked_by(lambda: mark(0)))
-
-
-@pytest.mark.contract
-def test_loan_that_cannot_be_built_is_run_without_and_counted(pages, guest):
-    pages.lend(1 << 62, baseline=0)
-    assert guest.call(sms_now) > 40
-    assert pages.unfenced_launches == 1
-
-
-@pytest.mark.contract
-def test_loan_falls_back_to_the_baseline_when_its_lease_runs_out(pages, guest):
-    pages.lend(0, baseline=TWO_GROUPS)
-    assert guest.call(sms_now) > 40
-    pages.lease(-1)
-    assert guest.call(sms_now) == 16
-
-
-def keep_graph_that_cannot_be_cloned():
-    state["exec"] = ok(cu.cuGraphInstantiate(captured(with_scratch_memory), 0))
-
-
-@pytest.mark.contract
-def test_graph_that_cannot_move_is_pinned_where_it_needs_no_loan(pages, guest):
-    pages.lend(0, baseline=TWO_GROUPS)
-    guest.call(keep_graph_that_cannot_be_cloned)
-    assert (guest.call(sms_of_kept_graph), pages.unfenced_launches) == (16, 0)
-    pages.set_fence(THREE_OTHERS)
-    assert (guest.call(sms_of_kept_graph), pages.unfenced_launches) == (16, 1)
-
-
-def block_a_stream():
-    state["flag"], state["blocked"] = gpu.Flag(), gpu.new_stream()
-    gpu.launch("nothing", state["blocked"])
-    state["flag"].block(state["blocked"])
-
-
-def launch_and_unblock():
-    for stream in (state["blocked"], gpu.new_stream()):
-        gpu.launch("nothing", stream)
-    in_time = state["flag"].set()
-    ok(cu.cuCtxSynchronize())
-    return in_time
-
-
-@pytest.mark.contract
-@pytest.mark.parametrize("is_new", [True, False])
-def test_move_does_not_wait_for_work_that_waits_for_the_program(pages, guest, is_new):
-    """The driver makes a green context only when all work has finished."""
-    for mask in [TWO_GROUPS] if is_new else [THREE_OTHERS, TWO_GROUPS]:
-        pages.set_fence(mask)
-        guest.call(sms_now)
-    guest.call(block_a_stream)
-    pages.set_fence(THREE_OTHERS)
-    assert guest.call(launch_and_unblock)
-    assert pages.unfenced_launches == (2 if is_new else 0)
-    eventually(lambda: guest.call(sms_now) == 24)
-
-
-def launch_graph_on_two_streams(first):
-    """Both launches fold into one cell, and only the driver's rule for one executable graph orders them."""
-    if first:
-        cell, streams = gpu.alloc(8), [gpu.new_stream(), gpu.new_stream()]
-        ok(cu.cuMemsetD8(cell, 0, 8))
-        gpu.kernel("step")
-
-        def fold():
-            gpu.launch("step", streams[0], cell, 1, 0)
-            gpu.launch("step", streams[0], cell, 2, 300_000_000)
-
-        ok(cu.cuCtxSynchronize())
-        state.update(cell=cell, streams=streams, exec=ok(cu.cuGraphInstantiate(gpu.capture(streams[0], fold), 0)))
-    ok(cu.cuGraphLaunch(state["exec"], state["streams"][0 if first else 1]))
-    if first:
-        return None
-    ok(cu.cuCtxSynchronize())
-    value = bytearray(8)
-    ok(cu.cuMemcpyDtoH(value, state["cell"], 8))
-    return int.from_bytes(value, "little")
-
-
-@pytest.mark.contract
-@pytest.mark.parametrize("before", [None, THREE_OTHERS])
-def test_launches_of_one_graph_stay_in_turn_across_a_move(pages, guest, before):
-    if before:
-        for mask in (TWO_GROUPS, before):
-            pages.set_fence(mask)
-            guest.call(sms_now)
-    guest.call(launch_graph_on_two_streams, True)
-    pages.set_fence(TWO_GROUPS)
-    assert guest.call(launch_graph_on_two_streams, False) == ((1 * 31 + 2) * 31 + 1) * 31 + 2
-
-
-def test_ever_new_fences_take_bounded_memory_and_stay_within_the_grant(pages, guest):
-    rng = random.Random(1)
-    guest.call(keep_graph)
-    before = guest.call(gpu.used)
-    for _ in range(300):
-        mask = rng.randrange(1, 1 << 15)
-        pages.set_fence(mask)
-        groups = {sm // 8 for sm in guest.call(sms_of_a_kernel_and_the_kept_graph)}
-        assert groups
-        assert all(mask >> group & 1 for group in groups)
-    assert guest.call(gpu.used) - before <= (48 + 15) * 6 * MiB
-    assert pages.unfenced_launches == 0
-
-
-def sms_of_a_kernel_and_the_kept_graph():
-    return sms_marked_by(lambda: (mark(0), ok(cu.cuGraphLaunch(state["exec"], 0))))
 
 
 def test_limited_partitions_get_disjoint_sms(tranche):

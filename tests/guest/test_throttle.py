@@ -91,7 +91,7 @@ def fill_a_blocked_stream():
     flag, stream = gpu.Flag(), gpu.new_stream()
     gpu.kernel("spin")
     flag.block(stream)
-    for _ in range(200):
+    for _ in range(60):
         gpu.launch("spin", stream, MS)
     in_time = flag.set()
     ok(cu.cuStreamSynchronize(stream))
@@ -120,6 +120,47 @@ def test_processes_share_one_time_limit(pages, guest, driver_env, start_agent):
     pages.pace(limit_percent=10)
     guest.call(spin, 1, 300 * MS)
     assert sibling.call(spin, 1, 0)["seconds"] > 1
+
+
+def use_a_stream_for_each_task():
+    gpu.kernel("spin")
+    event, began = ok(cu.cuEventCreate(2)), time.monotonic()
+    for _ in range(20):
+        stream = gpu.new_stream()
+        gpu.launch("spin", stream, 20 * MS)
+        ok(cu.cuEventRecord(event, stream))
+        ok(cu.cuStreamDestroy(stream))
+        ok(cu.cuEventSynchronize(event))
+    return 0.4 / (time.monotonic() - began)
+
+
+@pytest.mark.contract
+def test_work_on_a_destroyed_stream_still_counts(pages, guest):
+    pages.pace(limit_percent=25)
+    assert guest.call(use_a_stream_for_each_task) < 0.31
+
+
+def test_long_unknown_kernels_do_not_get_past_the_window(pages, guest):
+    pages.pace()
+    assert guest.call(spin, 8, 400 * MS)["most_in_flight"] <= 5
+
+
+def alternate_short_and_long():
+    stream, began = gpu.new_stream(), time.monotonic()
+    for ns in [MS // 10, 100 * MS] * 12:
+        gpu.launch("spin", stream, ns)
+        ok(cu.cuStreamSynchronize(stream))
+    return 1.2 / (time.monotonic() - began)
+
+
+def test_held_sibling_does_not_make_a_long_kernel_free(pages, guest, driver_env, start_agent):
+    sibling = start_agent(driver_env | pages.env)
+    sibling.call(gpu.start)
+    pages.pace(limit_percent=25)
+    guest.send(alternate_short_and_long)
+    while not has_answered(guest, 0.002):
+        sibling.call(spin, 1, 0)
+    assert guest.receive() < 0.6
 
 
 def has_answered(agent, seconds):

@@ -79,3 +79,7 @@ class Pages:
     @property
     def throttled_s(self):
         return self._stopwatch_s(17)
+
+    @property
+    def first_process_asks_for_turns(self):
+        return struct.unpack_from("<Q", self.ledger, 512 + 32)[0] != 0

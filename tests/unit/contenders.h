@@ -25,7 +25,7 @@ inline Contender on_turns(Contender contender) {
 }
 
 inline Seating seated(const std::vector<Contender>& contenders, const SmLayout& layout = kH100) {
-  return {layout, contenders, assign_seats(layout, contenders)};
+  return {layout, contenders};
 }
 
 inline unsigned any_between(unsigned least, unsigned most) {

@@ -59,6 +59,10 @@ TEST(Plan, OlderGuestKeepsOneFenceAndCountsAsActive) {
   EXPECT_EQ(kH100.sms_in(allotments[1].fence), 68);
 }
 
+TEST(Plan, OlderGuestBorrowsNothing) {
+  EXPECT_EQ(allot({{.control = Control::kFixed}, requested(0, Priority::kBatch)}, {false, true})[1].fence, 0);
+}
+
 RC_GTEST_PROP(Plan, KeepsEveryLimitAndIsReadyForWhoeverWakes, ()) {
   const SmLayout layout = any_layout();
   std::vector<Contender> contenders = any_contenders();

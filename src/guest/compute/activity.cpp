@@ -33,12 +33,13 @@ void publish(std::uint64_t active_at_ns) {
 }
 
 lanes::Survey survey() {
+  static constinit std::uint32_t busy_gpus = 0;
   in_driver = true;
   const bool wanted = wanting_turn != 0;
-  lanes::Survey found = ended ? lanes::Survey{} : lanes::survey();
+  const lanes::Survey found = ended ? lanes::Survey{} : lanes::survey().value_or(lanes::Survey{busy_gpus, true});
   in_driver = false;
-  found.active = found.active || wanted;
-  return found;
+  busy_gpus = found.busy_gpus;
+  return {busy_gpus, found.active || wanted};
 }
 
 // Each sample stands for the time since the last. The first falls at a random point of its period, so that bursts

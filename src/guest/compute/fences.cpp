@@ -13,13 +13,16 @@
 namespace tranche::guest::fences {
 namespace {
 
-// Each takes up to 6 MiB of the partition's memory. Past the first count a fence that is nearly as large will do, and
-// past the second any that lies within the grant, or else a single unit.
+// A process may have the first few even if they take the partition over its cap. Past the second count, or at the cap,
+// a fence that is nearly as large as the grant will do.
+constexpr std::uint64_t kFenceBytes = 6 * kMiB;
+constexpr size_t kFewFences = 4;
 constexpr size_t kManyFences = 24;
 constexpr size_t kMostFences = 48;
 
-constexpr std::uint64_t kFirstPatienceNs = 100 * kMillisecond;
-constexpr std::uint64_t kMostPatienceNs = 16 * kFirstPatienceNs;
+constexpr std::uint64_t kFirstPatienceNs = 250 * kMillisecond;
+constexpr std::uint64_t kMostPatienceNs = 2 * kSecond;
+constexpr std::uint64_t kFirstRestNs = 500 * kMillisecond;
 constexpr std::uint64_t kLongestRestNs = 60 * kSecond;
 
 struct GpuFences {
@@ -53,32 +56,38 @@ const Fence* largest_within(const GpuFences& known, wire::FenceMask mask) {
   return best;
 }
 
-bool will_do(const Fence* part, wire::FenceMask mask, size_t built) {
+bool has_room(unsigned gpu, size_t built, size_t most) {
+  const std::uint64_t used_bytes = wire::used_bytes(partition::ledger(), gpu);
+  const bool fits = wire::saturating_add(used_bytes, kFenceBytes) <= partition::grant().gpus[gpu].memory_limit_bytes;
+  return built < kFewFences || (built < most && fits);
+}
+
+bool will_do(const Fence* part, wire::FenceMask mask, unsigned gpu, size_t built) {
   if (part == nullptr) return false;
-  const bool nearly = 4 * std::popcount(part->mask) >= 3 * std::popcount(mask);
-  return part->mask == mask || built >= kMostFences || (built >= kManyFences && nearly);
+  const bool nearly = 8 * std::popcount(part->mask) >= 7 * std::popcount(mask);
+  return part->mask == mask || (nearly && !has_room(gpu, built, kManyFences));
 }
 
 // CUDA_ERROR_NOT_READY means not yet.
 CUresult add(const contexts::Context& context, wire::FenceMask mask, GpuFences& known) {
-  if (monotonic_ns() < known.retry_at_ns) return CUDA_ERROR_NOT_READY;
   const wire::GpuGrant& grant = partition::grant().gpus[context.gpu];
+  if (monotonic_ns() < known.retry_at_ns) return CUDA_ERROR_NOT_READY;
+  gpus_awaiting_drain |= 1U << context.gpu;  // keeps other threads from adding work meanwhile
   auto fresh = std::make_unique<Fence>(Fence{context.device, mask, nullptr, nullptr});
   CUresult result = CUDA_ERROR_NOT_READY;
-  if (green::wait_until_drained(context.root, std::clamp(known.rest_ns, kFirstPatienceNs, kMostPatienceNs))) {
+  if (has_room(context.gpu, known.built.size(), kMostFences) &&
+      green::wait_until_drained(context.root, std::clamp(known.rest_ns, kFirstPatienceNs, kMostPatienceNs))) {
     result = green::build(grant.sm_group_size, *fresh);
-    meter::invalidate(context.gpu);
   }
   if (result == CUDA_SUCCESS) {
     contexts::add({fresh->context, context.root, contexts::Kind::kGreen, context.device, context.gpu});
+    meter::measure(context.gpu);
     known.built.push_back(std::move(fresh));
     known.rest_ns = 0;
   } else if (result == CUDA_ERROR_NOT_READY || grant.fence_is_no_limit != 0 || largest_within(known, mask) != nullptr) {
-    known.rest_ns = std::clamp(2 * known.rest_ns, 2 * kFirstPatienceNs, kLongestRestNs);
+    known.rest_ns = std::clamp(2 * known.rest_ns, kFirstRestNs, kLongestRestNs);
     known.retry_at_ns = monotonic_ns() + known.rest_ns;
     return CUDA_ERROR_NOT_READY;
-  } else {
-    explain_once(result);
   }
   return result;
 }
@@ -92,11 +101,14 @@ CUresult choose(const contexts::Context& context, wire::FenceMask mask, Choice& 
   GpuFences& known = fences->by_gpu[context.gpu];
   choice = {};
   if (mask != wire::kWholeCard) {
-    if (!will_do(largest_within(known, mask), mask, known.built.size())) {
-      const wire::FenceMask lowest_unit = mask & -mask;
-      const CUresult result = add(context, known.built.size() < kMostFences ? mask : lowest_unit, known);
+    if (!will_do(largest_within(known, mask), mask, context.gpu, known.built.size())) {
+      const CUresult result = add(context, mask, known);
+      if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) {
+        explain_once(result);
+        return result;
+      }
       choice.lasting = result == CUDA_SUCCESS;
-      if (result != CUDA_ERROR_NOT_READY) TRANCHE_TRY(result);
+      if (!choice.lasting) ask_for_turns(wire::saturating_sub(known.retry_at_ns, monotonic_ns()));
     }
     choice.fence = largest_within(known, mask);
     if (choice.fence == nullptr) choice.fence = known.latest;
@@ -105,6 +117,24 @@ CUresult choose(const contexts::Context& context, wire::FenceMask mask, Choice& 
   const std::uint32_t bit = 1U << context.gpu;
   gpus_awaiting_drain = (gpus_awaiting_drain & ~bit) | (choice.lasting ? 0 : bit);
   return CUDA_SUCCESS;
+}
+
+void prepare(const contexts::Context& context) {
+  const Lock lock(fences->mutex);
+  GpuFences& known = fences->by_gpu[context.gpu];
+  for (const wire::FenceMask mask : {granted(context.gpu), baseline(context.gpu)}) {
+    const Fence* part = largest_within(known, mask);
+    if (mask != wire::kWholeCard && (part == nullptr || part->mask != mask)) add(context, mask, known);
+  }
+  gpus_awaiting_drain &= ~(1U << context.gpu);
+}
+
+void ask_for_turns(std::uint64_t for_ns) {
+  const std::uint64_t now_ns = monotonic_ns();
+  std::atomic<std::uint64_t>& until_ns = partition::slot().unmovable_until_ns;
+  const std::uint64_t before_ns = until_ns.load();
+  until_ns = std::max(before_ns, wire::saturating_add(now_ns, for_ns));
+  if (before_ns < now_ns) partition::notify_daemon(wire::NoticeKind::kActivity);
 }
 
 const Fence* find(unsigned gpu, wire::FenceMask mask) {

@@ -36,9 +36,17 @@ struct Choice {
   wire::FenceMask mask() const { return fence != nullptr ? fence->mask : wire::kWholeCard; }
 };
 
-// The fence to run on under a grant of `mask`. That is another one for as long as this cannot be built, and a part of
-// it once the process has very many. Fences live until drop_all(), so that work and graphs left on one stay valid.
+// The fence to run on under a grant of `mask`, or most of it once the process has very many. For as long as there can
+// be neither, it is another, and the partition asks for turns. Fences live until drop_all(), so that work and graphs
+// left on one stay valid.
 CUresult choose(const contexts::Context& context, wire::FenceMask mask, Choice& choice);
+
+// Builds the fences that the grant names now, while a new context has no work that the driver would wait for.
+void prepare(const contexts::Context& context);
+
+// Asks the daemon to keep requests and limits by time for a while, since this process's work cannot follow a fence.
+inline constexpr std::uint64_t kForGood = UINT64_MAX;
+void ask_for_turns(std::uint64_t for_ns);
 
 // One that has been chosen before, or null.
 const Fence* find(unsigned gpu, wire::FenceMask mask);

@@ -19,14 +19,16 @@ using retarget::Placement;
 constexpr unsigned kUpdatesInARow = 16;
 constexpr std::uint64_t kRowBreaksAfterNs = 200 * kMillisecond;
 
+constexpr std::uint64_t kTurnsForAGraphNs = 10 * kSecond;  // after a launch of one that is on no fence at all
+
 // At most one of `variants` and `pinned` is set.
 struct Twins {
   ~Twins() {
     if (launched != nullptr) cuda.cuEventDestroy_v2(launched);
   }
 
-  std::atomic<const Lane*> last_lane{nullptr};  // only ever compared
-  std::mutex mutex;                             // guards the rest; taken after a pacer's
+  std::atomic<std::uint64_t> last_lane{0};  // its serial
+  std::mutex mutex;                         // guards the rest; taken after a pacer's
   CUcontext root = nullptr;
   std::optional<Variants> variants;
   std::optional<Placement> pinned;
@@ -76,14 +78,15 @@ using Run = FunctionRef<CUresult(CUgraphExec, CUstream)>;
 
 // The driver runs launches of one executable graph in turn, even from different streams. Two variants are two, so an
 // event keeps them in turn. Until there is one, a launch from another stream has to be of the program's own graph.
-CUresult launch_in_turn(Twins& twins, CUgraphExec own, CUgraphExec& variant, const Lane* lane, CUstream stream,
+CUresult launch_in_turn(Twins& twins, CUgraphExec own, CUgraphExec& variant, std::uint64_t lane, CUstream stream,
                         Run call) {
   if (captures::any_open() && captures::would_record(stream)) return call(own, stream);
   const RelaxedCapture relaxed;
-  const Lane* last_lane = twins.last_lane.exchange(lane);
-  if (last_lane != nullptr && last_lane != lane && variant != twins.last_variant) {
-    if (twins.launched == nullptr) variant = own;
-    if (twins.launched != nullptr) TRANCHE_TRY(cuda.cuStreamWaitEvent(stream, twins.launched, 0));
+  const std::uint64_t last_lane = twins.last_lane.exchange(lane);
+  if (twins.launched == nullptr) {
+    if (last_lane != 0 && last_lane != lane) variant = own;
+  } else if (variant != twins.last_variant) {
+    TRANCHE_TRY(cuda.cuStreamWaitEvent(stream, twins.launched, 0));
   }
   TRANCHE_TRY(call(variant, stream));
   twins.last_variant = variant;
@@ -95,7 +98,7 @@ CUresult launch_in_turn(Twins& twins, CUgraphExec own, CUgraphExec& variant, con
   return CUDA_SUCCESS;
 }
 
-CUresult run_variant(Twins& twins, CUgraphExec exec, const Lane* lane, CUstream stream, const fences::Fence* fence,
+CUresult run_variant(Twins& twins, CUgraphExec exec, std::uint64_t lane, CUstream stream, const fences::Fence* fence,
                      bool is_launch, Run call) {
   Placement placement{};
   if (partition::grant().gpu_count > 1) {
@@ -106,11 +109,22 @@ CUresult run_variant(Twins& twins, CUgraphExec exec, const Lane* lane, CUstream 
   const Lock lock(twins.mutex);
   CUgraphExec wanted = fence != nullptr ? twins.variants->on(placement) : exec;
   CUgraphExec chosen = wanted != nullptr ? wanted : twins.variants->on_any_fence();
-  if (chosen == nullptr) chosen = exec;
+  if (chosen == nullptr) {
+    chosen = exec;
+    fences::ask_for_turns(kTurnsForAGraphNs);
+  }
   if (!is_launch) return call(chosen, stream);
   TRANCHE_TRY(launch_in_turn(twins, exec, chosen, lane, stream, call));
   if (chosen != wanted && fence != nullptr) fences::count_unfenced_launch();
   return CUDA_SUCCESS;
+}
+
+// For a graph without variants.
+void count_if_astray(const Twins* twins) {
+  const bool pinned = twins != nullptr && twins->pinned;
+  if (retarget::is_within_grant(pinned && !twins->escapes ? *twins->pinned : Placement{})) return;
+  fences::count_unfenced_launch();
+  if (!pinned) fences::ask_for_turns(kTurnsForAGraphNs);
 }
 
 }  // namespace
@@ -164,7 +178,8 @@ void forget_all_in(CUcontext root) {
 CUresult run(CUgraphExec exec, CUstream stream, bool is_launch, Run call) {
   Twins* twins = find(exec);
   const bool movable = twins != nullptr && twins->variants;
-  const Lane* lane = lanes::find(stream);
+  const Lane* found = lanes::find(stream);
+  const std::uint64_t lane = found != nullptr ? found->serial.load(std::memory_order_relaxed) : 0;
   const auto key = [&] { return mix(reinterpret_cast<std::uintptr_t>(exec), is_launch ? 1 : 0); };
   const auto launch = [&](CUstream target, const fences::Fence* fence) {
     if (movable && gate::is_fenced()) return run_variant(*twins, exec, lane, target, fence, is_launch, call);
@@ -173,8 +188,7 @@ CUresult run(CUgraphExec exec, CUstream stream, bool is_launch, Run call) {
     if (movable) {
       twins->last_lane.store(lane, std::memory_order_relaxed);
     } else if (gate::is_fenced()) {
-      const bool on_its_pin = twins != nullptr && twins->pinned && !twins->escapes;
-      if (!retarget::is_within_grant(on_its_pin ? *twins->pinned : Placement{})) fences::count_unfenced_launch();
+      count_if_astray(twins);
     }
     return CUDA_SUCCESS;
   };

@@ -31,18 +31,16 @@ CUresult describe(CUdevice device, unsigned group_size, wire::FenceMask mask, CU
 
 }  // namespace
 
-// Where it cannot be told, as during a capture, the driver is left to wait.
+// During a capture there is no telling. A driver from before CUDA 12.5 cannot tell at all, and is left to wait.
 bool wait_until_drained(CUcontext root, std::uint64_t patience_ns) {
   const RelaxedCapture relaxed;
   const ContextScope scope(root);
   CUevent event = nullptr;
   if (cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return true;
-  bool drained = true;
-  if (captures::unless_open([&] { return cuda.cuCtxRecordEvent(root, event); }) == CUDA_SUCCESS) {
-    for (const std::uint64_t began_ns = monotonic_ns(); drained && cuda.cuEventQuery(event) == CUDA_ERROR_NOT_READY;) {
-      sleep_for(50 * kMicrosecond);
-      drained = monotonic_ns() - began_ns < patience_ns;
-    }
+  bool drained = captures::unless_open([&] { return cuda.cuCtxRecordEvent(root, event); }).has_value();
+  for (const std::uint64_t began_ns = monotonic_ns(); drained && cuda.cuEventQuery(event) == CUDA_ERROR_NOT_READY;) {
+    sleep_for(50 * kMicrosecond);
+    drained = monotonic_ns() - began_ns < patience_ns;
   }
   cuda.cuEventDestroy_v2(event);
   return drained;

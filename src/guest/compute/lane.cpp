@@ -105,7 +105,11 @@ CUresult Lane::bridge(wire::FenceMask mask, Twin*& twin) {
   // Only a call at home can start a capture, so a lane that is still bridged is not being captured.
   if (captures::would_record(home)) return join_all();
   fences::Choice choice;
-  if (domain.context.kind != contexts::Kind::kSeparate) TRANCHE_TRY(fences::choose(domain.context, mask, choice));
+  if (domain.context.kind != contexts::Kind::kSeparate) {
+    TRANCHE_TRY(fences::choose(domain.context, mask, choice));
+  } else if (mask != wire::kWholeCard) {
+    fences::ask_for_turns(fences::kForGood);
+  }
   if (!fences::is_within(choice.mask(), mask)) fences::count_unfenced_launch();
   if (choice.fence == nullptr) return join_all();
 

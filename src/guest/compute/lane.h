@@ -26,6 +26,7 @@ struct Domain {
   std::mutex mutex;  // guards all that is not atomic in the domain and its lanes; taken after the lane table's
   std::vector<std::unique_ptr<Lane>> lanes;
   Lane* legacy = nullptr;
+  std::vector<CUevent> orphans;  // follow the work of destroyed streams; guarded by the lane table's lock
   std::atomic<std::uint64_t> legacy_calls{0};
   std::atomic<std::uint64_t> blocking_calls{0};
   std::atomic<std::uint64_t> twin_launches{0};
@@ -51,7 +52,9 @@ struct Lane {
       : domain(in), home(stream), kind(as), thread(owner), pacer(in.context.handle) {}
 
   // Makes home wait for all twin work that a call on it must follow.
-  CUresult enter_home() { return joined_at_.load() == domain.twin_launches.load() ? CUDA_SUCCESS : join(); }
+  CUresult enter_home() {
+    return joined_at_.load() == domain.twin_launches.load() && !fences::awaiting_drain() ? CUDA_SUCCESS : join();
+  }
   void called_at_home();
 
   // Finds the twin that the next kernel goes to, and makes it wait for home. There is none, and home is ready, when
@@ -59,10 +62,11 @@ struct Lane {
   CUresult enter_twin(Twin*& twin) {
     const wire::FenceMask mask = fences::granted(domain.context.gpu);
     twin = nullptr;
-    if (mask == wire::kWholeCard && !fences::awaiting_drain()) return enter_home();
+    if (fences::awaiting_drain()) return bridge(mask, twin);
+    if (mask == wire::kWholeCard) return enter_home();
     twin = current_.load(std::memory_order_acquire);
-    const bool ready = twin != nullptr && mask != wire::kWholeCard && twin->serves.load() == mask &&
-                       bridged_at_.load(std::memory_order_acquire) == stamp();
+    const bool ready =
+        twin != nullptr && twin->serves.load() == mask && bridged_at_.load(std::memory_order_acquire) == stamp();
     return ready ? CUDA_SUCCESS : bridge(mask, twin);
   }
   void launched_on(Twin& twin);
@@ -83,6 +87,7 @@ struct Lane {
   CUstream home;
   const Kind kind;
   pid_t thread;  // the owner of a per-thread stream, which only that thread can name; otherwise 0
+  std::atomic<std::uint64_t> serial{0};  // tells its stream from every other that there has been
   std::atomic<Stage> stage{Stage::kIdle};
   Pacer pacer;
 

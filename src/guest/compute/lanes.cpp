@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 
@@ -24,6 +25,7 @@ struct Table {
   // A thread that races with the end of its context, as at exit, must get the driver's error and not freed memory.
   std::array<std::unique_ptr<Domain>, 16> lately_ended;
   size_t ended = 0;
+  std::uint64_t serials = 0;
 };
 constinit Lazy<Table> table;
 
@@ -49,6 +51,7 @@ Lane* per_thread_lane(Domain& domain, CUstream stream) {
   for (const auto& lane : domain.lanes) {
     if (lane->thread == 0 || syscall(SYS_tgkill, getpid(), lane->thread, 0) == 0) continue;
     lane->thread = self;
+    lane->serial = 0;
     lane->called_at_home();
     return lane.get();
   }
@@ -62,7 +65,28 @@ Lane* new_lane(Domain& domain, CUstream stream) {
   return table->by_stream[stream] = domain.lanes.emplace_back(new Lane(domain, stream, kind, 0)).get();
 }
 
-// These two need the table's lock.
+// The rest need the table's lock. This returns whether any are left.
+bool sweep_orphans(Domain& domain) {
+  const RelaxedCapture relaxed;
+  const auto first_unfinished = std::ranges::find_if(
+      domain.orphans, [](CUevent event) { return cuda.cuEventQuery(event) == CUDA_ERROR_NOT_READY; });
+  std::for_each(domain.orphans.begin(), first_unfinished, cuda.cuEventDestroy_v2);
+  domain.orphans.erase(domain.orphans.begin(), first_unfinished);
+  return !domain.orphans.empty();
+}
+
+// The driver lets a destroyed stream finish its work, which is still the partition's activity.
+void adopt_work_of(const Lane& lane) {
+  if (lane.stage == Stage::kIdle || is_capturing(lane.home)) return;
+  sweep_orphans(lane.domain);
+  const RelaxedCapture relaxed;
+  const ContextScope scope(lane.domain.context.handle);
+  CUevent event = nullptr;
+  if (cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return;
+  cuda.cuEventRecord(event, lane.home);
+  lane.domain.orphans.push_back(event);
+}
+
 template <typename Visit>
 void for_each_lane(Visit visit) {
   for (const auto& [handle, domain] : table->domains) {
@@ -94,8 +118,12 @@ Lane* find_slowly(CUstream stream) {
   Domain* domain = domain_of(stream);
   if (domain == nullptr) return nullptr;
   const Lock domain_lock(domain->mutex);
-  if (value_of(stream) == kLegacyStream) return domain->legacy;
-  return value_of(stream) == kPerThreadStream ? per_thread_lane(*domain, stream) : new_lane(*domain, stream);
+  Lane* lane = domain->legacy;
+  if (value_of(stream) != kLegacyStream) {
+    lane = value_of(stream) == kPerThreadStream ? per_thread_lane(*domain, stream) : new_lane(*domain, stream);
+  }
+  if (lane != nullptr && lane->serial == 0) lane->serial = ++table->serials;
+  return lane;
 }
 
 void for_each_domain(CUcontext context, FunctionRef<void(Domain&)> visit) {
@@ -115,6 +143,7 @@ void forget(CUstream stream) {
   const Lock domain_lock(domain.mutex);
   // The legacy stream still has to wait for what a destroyed blocking stream was given.
   lane->join_own_twins();
+  adopt_work_of(*lane);
   lane->dismantle();
   std::erase_if(domain.lanes, [&](const auto& other) { return other.get() == lane; });
 }
@@ -129,12 +158,14 @@ void forget_all_in(CUcontext context) {
   {
     const Lock domain_lock(domain->mutex);
     for (const auto& lane : domain->lanes) lane->dismantle();
+    std::ranges::for_each(domain->orphans, cuda.cuEventDestroy_v2);
   }
   table->lately_ended[table->ended++ % table->lately_ended.size()] = std::move(node.mapped());
 }
 
-Survey survey() {
-  const Lock lock(table->mutex);
+std::optional<Survey> survey() {
+  const std::unique_lock lock(table->mutex, std::try_to_lock);
+  if (!lock) return std::nullopt;
   const std::uint32_t launched = take_launches();
   Survey found{.active = launched != 0};
   const std::uint64_t until_ns = monotonic_ns() + kUnbrokenNs;
@@ -147,6 +178,12 @@ Survey survey() {
     if (busy == true) found.busy_gpus |= gpu;
     if (busy != false || !lane.stage.compare_exchange_strong(stage, Stage::kIdle)) found.active = true;
   });
+  for (const auto& [handle, domain] : table->domains) {
+    const std::uint32_t gpu = 1U << domain->context.gpu;
+    if (domain->orphans.empty() || (found.busy_gpus & gpu) != 0) continue;
+    found.active = true;
+    if (sweep_orphans(*domain)) found.busy_gpus |= gpu;
+  }
   found.active = found.active || found.busy_gpus != 0;
   return found;
 }

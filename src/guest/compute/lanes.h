@@ -46,7 +46,7 @@ struct Survey {
   bool active = false;          // that, or there has been a launch since the last survey
 };
 
-// For one thread only, in the relaxed capture mode.
-Survey survey();
+// For one thread only, in the relaxed capture mode. There is none while another thread is changing the table.
+std::optional<Survey> survey();
 
 }  // namespace tranche::guest::lanes

@@ -15,9 +15,9 @@ namespace {
 
 using wire::saturating_sub;
 
-constexpr std::uint64_t kPatienceNs = 100 * kMillisecond;  // beyond twice what the work is known to take
-constexpr unsigned kMostPasses = 1U << 20U;
-constexpr unsigned kMostLaunchesInWindow = 64;  // bounds the harm when short kernels turn long
+constexpr std::uint64_t kPatienceNs = 250 * kMillisecond;  // beyond twice what the work is known to take
+constexpr unsigned kMostTimeOuts = 5;                      // that make a difference
+constexpr unsigned kMostLaunchesInWindow = 64;             // bounds the harm when short kernels turn long
 constexpr unsigned kTimedAfterOverrun = 8;
 
 // A sleep can overrun by several hundred microseconds, and the GPU would idle meanwhile.
@@ -71,8 +71,8 @@ bool Pacer::reap(std::uint64_t now_ns, bool watched) {
     oldest_ = (oldest_ + 1) % kMostBatches;
   }
   if (count_ == before) return false;
-  passes_ = 0;
-  next_passes_ = 1;
+  passes_ = time_outs_ = 0;
+  time_account::note_finished_work();
   return true;
 }
 
@@ -92,8 +92,9 @@ bool Pacer::wait(std::uint64_t window_ns, FunctionRef<bool()> while_needed) {
       const Lock lock(mutex_);
       if (reap(now_ns, now_ns - since_ns > kSpinNs)) since_ns = now_ns;
       if (remaining_ns(now_ns) <= window_ns && count_ < kMostBatches - 1) return true;
-      if (passes_ == 0 && now_ns - since_ns > kPatienceNs + 2 * batch(0).load.least_ns) {
-        passes_ = std::exchange(next_passes_, std::min(2 * next_passes_, kMostPasses));
+      if (passes_ == 0 && now_ns - since_ns > (kPatienceNs << time_outs_) + 2 * batch(0).load.least_ns) {
+        passes_ = 1U << 3 * time_outs_;
+        time_outs_ = std::min(time_outs_ + 1, kMostTimeOuts);
       }
       if (passes_ != 0) {
         --passes_;

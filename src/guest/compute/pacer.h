@@ -17,7 +17,7 @@ class Pacer {
   explicit Pacer(CUcontext context) : context_(context) {}
 
   // These return false if they gave up. Work that shows no progress may be waiting for the very launch that is held
-  // back, so after each time-out twice as many launches go through as after the last.
+  // back, so each time-out lets some through: eight times as many as the last, after twice the wait.
   bool wait_for_room(std::uint64_t window_ns);
   bool drain(FunctionRef<bool()> while_needed);
 
@@ -67,7 +67,7 @@ class Pacer {
   std::uint64_t progress_at_ns_ = 0;  // the oldest batch did not start before it
   unsigned doubts_ = 0;               // launches to be timed because the costs were wrong
   unsigned passes_ = 0;
-  unsigned next_passes_ = 1;
+  unsigned time_outs_ = 0;  // since the last progress
 };
 
 }  // namespace tranche::guest

@@ -14,15 +14,21 @@ constexpr std::uint64_t kLongestPauseNs = 10 * kSecond;
 constexpr std::uint64_t kHeldLatelyNs = 5 * kMillisecond;  // a held launch says so more often than this
 
 constinit std::atomic<std::uint64_t> expected_until_ns{0};
+constinit std::atomic<std::uint64_t> doubtful_ns{0};
 
 wire::TimeAccount& account() { return partition::ledger().time; }
 std::uint32_t limit() { return partition::grant().time_limit.load(std::memory_order_relaxed); }
 
-void owe(std::uint64_t used_ns, std::uint32_t share, std::uint64_t now_ns) {
+bool is_shut() { return pause_ns() != 0 || (partition::grant().gate.load() & wire::kGateWaiting) != 0; }
+
+void owe(std::uint64_t used_ns, std::uint64_t now_ns) {
+  const std::uint32_t share = limit();
+  if (share == 0) return;
   std::uint64_t seen_ns = account().repaid_at_ns.load();
   std::uint64_t repaid_at_ns = 0;
   do {
-    const std::uint64_t owed_from_ns = std::clamp(seen_ns, now_ns - used_ns, now_ns + kLongestPauseNs);
+    const std::uint64_t owed_from_ns =
+        std::clamp(seen_ns, wire::saturating_sub(now_ns, used_ns), now_ns + kLongestPauseNs);
     repaid_at_ns = std::min(owed_from_ns + used_ns * wire::kWholeTime / share, now_ns + kLongestPauseNs);
   } while (!account().repaid_at_ns.compare_exchange_weak(seen_ns, repaid_at_ns));
   if (repaid_at_ns > now_ns + kShortestPauseNs || account().paused_until_ns.load() > now_ns) {
@@ -33,14 +39,23 @@ void owe(std::uint64_t used_ns, std::uint32_t share, std::uint64_t now_ns) {
 }  // namespace
 
 void book(std::uint32_t gpus, std::uint64_t from_ns, std::uint64_t to_ns) {
-  if (gpus == 0) return;
+  if (gpus == 0) return note_finished_work();
   for (unsigned gpu = 0; gpu < wire::kMaxGpus; ++gpu) {
     if ((gpus >> gpu & 1U) != 0) account().busy[gpu].add(from_ns, to_ns);
   }
-  const bool shut = pause_ns() != 0 || (partition::grant().gate.load() & wire::kGateWaiting) != 0;
-  if (shut && from_ns > expected_until_ns.load() && launch_was_held_since(to_ns - kHeldLatelyNs)) return;
-  const std::uint64_t used_ns = account().charged.add(from_ns, to_ns);
-  if (const std::uint32_t share = limit(); share != 0) owe(used_ns, share, to_ns);
+  if (is_shut() && from_ns > expected_until_ns.load() && launch_was_held_since(to_ns - kHeldLatelyNs)) {
+    doubtful_ns += to_ns - from_ns;
+  } else {
+    owe(account().charged.add(from_ns, to_ns), to_ns);
+  }
+}
+
+void note_finished_work() {
+  if (doubtful_ns.load(std::memory_order_relaxed) == 0) return;
+  const std::uint64_t used_ns = doubtful_ns.exchange(0);
+  if (!is_shut()) return;
+  account().charged.total_ns += used_ns;
+  owe(used_ns, monotonic_ns());
 }
 
 std::uint64_t pause_ns() {

@@ -15,12 +15,6 @@ Fence owned_by(const Seating& seating, const Company& company) {
   return owned;
 }
 
-Fence unrequested(const Seating& seating) {
-  Fence units = all_units(seating.layout);
-  for (const Seat& seat : seating.seats) units &= ~seat.own;
-  return units;
-}
-
 Company everyone(const Seating& seating) {
   Company company(seating.seats.size());
   std::iota(company.begin(), company.end(), 0);
@@ -109,7 +103,7 @@ void split(const Seating& seating, const Company& company, Fence spare, std::vec
 // The group that is missed least.
 Fence last_resort(const Seating& seating, const Company& active) {
   const Fence groups = unit_bit(seating.layout.groups) - 1;
-  Fence units = groups & unrequested(seating);
+  Fence units = groups & seating.unrequested;
   if (units == 0) units = groups & ~owned_by(seating, active);
   if (units == 0) {
     const std::size_t lender = *std::ranges::max_element(active, {}, [&](std::size_t i) {
@@ -127,16 +121,24 @@ bool is_usable(const Seating& seating, Fence fence) {
 
 }  // namespace
 
+Seating::Seating(const model::SmLayout& card, std::vector<Contender> all)
+    : layout(card),
+      contenders(std::move(all)),
+      seats(assign_seats(layout, contenders)),
+      unrequested(all_units(layout) & ~owned_by(*this, everyone(*this))) {}
+
 std::vector<Fence> lend_sms(const Seating& seating, const Company& active) {
   std::vector<Fence> fences(seating.seats.size());
   Fence spare = all_units(seating.layout) & ~owned_by(seating, active);
   for (const model::Priority priority : kPriorities) {
-    const Company peers = with_priority(seating.contenders, active, priority);
+    Company peers = with_priority(seating.contenders, active, priority);
+    // One that only counts as active must not starve those that are.
+    std::erase_if(peers, [&](std::size_t i) { return seating.contenders[i].control == Control::kFixed; });
     if (peers.empty()) continue;
     (are_equals(seating.contenders, peers) ? share : split)(seating, peers, spare, fences);
     for (const std::size_t i : peers) {
       const bool sized = priority == model::Priority::kLatency && seating.seats[i].own != 0;
-      spare &= ~(sized ? fences[i] & ~unrequested(seating) : fences[i]);
+      spare &= ~(sized ? fences[i] & ~seating.unrequested : fences[i]);
     }
   }
   for (const std::size_t i : active) {
@@ -147,7 +149,7 @@ std::vector<Fence> lend_sms(const Seating& seating, const Company& active) {
 
 Fence baseline_sms(const Seating& seating, std::size_t contender) {
   const Seat& seat = seating.seats[contender];
-  const Fence fence = seating.contenders[contender].limit ? seat.home : seat.own | unrequested(seating);
+  const Fence fence = seating.contenders[contender].limit ? seat.home : seat.own | seating.unrequested;
   return is_usable(seating, fence) ? fence : last_resort(seating, everyone(seating));
 }
 

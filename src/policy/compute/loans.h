@@ -6,9 +6,12 @@
 namespace tranche::policy {
 
 struct Seating {
+  Seating(const model::SmLayout& card, std::vector<Contender> all);
+
   model::SmLayout layout;
   std::vector<Contender> contenders;
   std::vector<Seat> seats;
+  model::Fence unrequested;
 };
 
 // A set of units for each of `active`, by contender, and an empty one for the rest.

@@ -27,8 +27,7 @@ bool differ(const Allotment& a, const Allotment& b) { return a.fence != b.fence 
 }  // namespace
 
 CardPlan::CardPlan(const model::SmLayout& layout, std::vector<Contender> contenders)
-    : seating_{layout, std::move(contenders), {}} {
-  seating_.seats = assign_seats(layout, seating_.contenders);
+    : seating_(layout, std::move(contenders)) {
   const std::size_t count = seating_.contenders.size();
   const Company fixed = those(count, [&](std::size_t i) { return seating_.contenders[i].control == Control::kFixed; });
   for (std::size_t i = 0; i < count; ++i) alone_.push_back(among(joined(fixed, i))[i]);
@@ -56,7 +55,8 @@ std::vector<Allotment> CardPlan::among(const Company& active) const {
   const bool turns = need_turns(without(Control::kFixed));
   const bool fenceable = seating_.layout.groups > 0;
   const std::vector<Share> shares = divide_time(contenders, turns ? without(Control::kFixed) : Company{});
-  const std::vector<model::Fence> fences = lend_sms(seating_, fenceable ? without(Control::kTurns) : Company{});
+  const std::vector<model::Fence> fences =
+      lend_sms(seating_, fenceable && !turns ? without(Control::kTurns) : Company{});
   const auto as_granted = [&](model::Fence units) { return units == all_units(seating_.layout) ? 0 : units; };
 
   std::vector<Allotment> allotments(contenders.size());

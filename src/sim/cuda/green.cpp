@@ -110,6 +110,7 @@ SIM_CALL(cuGreenCtxCreate, 12040, CUgreenCtx* result, CUdevResourceDesc descript
   Context& context = *(green->context = std::make_shared<Context>(resource.gpu));
   context.own_memory.resize(kGreenBytes);
   context.parent = retain_primary(device).shared_from_this();
+  context.parent->synchronize();
   context.parent->green_children.insert(&context);
   context.parent->dependents[&context] = [&context] { context.deactivate(); };
   context.sms = resource.sms;
