@@ -155,6 +155,28 @@ def test_launches_of_one_graph_stay_in_turn_across_a_move(pages, guest, before, 
     assert guest.call(folded) == ((1 * 31 + 2) * 31 + 1) * 31 + 2
 
 
+def is_finished_after_a_context_synchronisation(can_be_cloned):
+    def record(stream):
+        if not can_be_cloned:
+            with_scratch_memory(stream)
+        for ns in (0, 100_000_000):
+            gpu.launch("spin", stream, ns)
+
+    gpu.kernel("spin")
+    stream = gpu.new_stream()
+    ok(cu.cuGraphLaunch(ok(cu.cuGraphInstantiate(captured(record), 0)), stream))
+    ok(cu.cuEventRecord(event := ok(cu.cuEventCreate(2)), stream))
+    ok(cu.cuCtxSynchronize())
+    return cu.cuEventQuery(event)[0] == cu.CUresult.CUDA_SUCCESS
+
+
+@pytest.mark.contract
+@pytest.mark.parametrize("can_be_cloned", [True, False])
+def test_context_synchronisation_waits_for_a_graph_on_a_fence(pages, guest, can_be_cloned):
+    pages.set_fence(TWO_GROUPS)
+    assert guest.call(is_finished_after_a_context_synchronisation, can_be_cloned)
+
+
 def sms_of_a_kernel_and_the_kept_graph():
     return sms_marked_by(lambda: (mark(0), ok(cu.cuGraphLaunch(state["exec"], 0))))
 

@@ -32,7 +32,9 @@ class Program:
         ok(cu.cuMemsetD8(self.cell, 0, 8))
         side = gpu.new_stream()
         gpu.kernel("step")
-        graph = gpu.capture(side, lambda: gpu.launch("step", side, self.cell, 5, 200_000))
+        graph = gpu.capture(
+            side, lambda: [gpu.launch("step", side, self.cell, *each) for each in ((4, 0), (5, 200_000))]
+        )
         self.graph = ok(cu.cuGraphInstantiate(graph, 0))
 
     def fold(self, value):
@@ -64,6 +66,7 @@ class Program:
 
     def replay(self):
         ok(cu.cuGraphLaunch(self.graph, self.stream))
+        self.fold(4)
         self.fold(5)
 
     def copy_out_and_back(self):

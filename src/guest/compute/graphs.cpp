@@ -76,6 +76,16 @@ CUresult with_graph_moved(CUgraph graph, const Placement& placement, bool& escap
 
 using Run = FunctionRef<CUresult(CUgraphExec, CUstream)>;
 
+// A wait for the primary context misses a graph in a green context's stream if nothing follows it there, and an event
+// without timing is nothing. A timed one makes the graph count, also where the driver itself waits before it frees.
+void mark_end(Twins& twins, CUstream stream) {
+  if (twins.launched == nullptr) {
+    const ContextScope scope(twins.root);
+    cuda.cuEventCreate(&twins.launched, 0);
+  }
+  cuda.cuEventRecord(twins.launched, stream);
+}
+
 // The driver runs launches of one executable graph in turn, even from different streams. Two variants are two, so an
 // event keeps them in turn. Until there is one, a launch from another stream has to be of the program's own graph.
 CUresult launch_in_turn(Twins& twins, CUgraphExec own, CUgraphExec& variant, std::uint64_t lane, CUstream stream,
@@ -90,11 +100,7 @@ CUresult launch_in_turn(Twins& twins, CUgraphExec own, CUgraphExec& variant, std
   }
   TRANCHE_TRY(call(variant, stream));
   twins.last_variant = variant;
-  if (twins.launched == nullptr) {
-    const ContextScope scope(twins.root);
-    cuda.cuEventCreate(&twins.launched, CU_EVENT_DISABLE_TIMING);
-  }
-  cuda.cuEventRecord(twins.launched, stream);
+  mark_end(twins, stream);
   return CUDA_SUCCESS;
 }
 
