@@ -56,7 +56,7 @@ Reconciler::Reconciler(Machine& machine, MpsService& mps, store::Store& store, c
       mps_(mps),
       store_(store),
       stop_grace_(config.stop_grace),
-      arbiter_(layouts_of(machine.gpus()),
+      arbiter_(layouts_of(machine.gpus()), config.borrowers_window,
                [this](const host::PartitionDirectory& directory) { tend_soon(base_name(directory.path())); }),
       roster_(machine.gpus(), config.tenants, arbiter_) {}
 

@@ -15,8 +15,9 @@ constexpr unsigned kMostRings = 40;
 
 }  // namespace
 
-Arbiter::Arbiter(const std::vector<model::SmLayout>& layouts, std::function<void(const PartitionDirectory&)> attached)
-    : contest_(layouts), attached_(std::move(attached)) {
+Arbiter::Arbiter(const std::vector<model::SmLayout>& layouts, policy::Window window,
+                 std::function<void(const PartitionDirectory&)> attached)
+    : contest_(layouts, window), attached_(std::move(attached)) {
   std::thread([this] {
     pthread_setname_np(pthread_self(), "arbiter");
     for (;;) {

@@ -21,7 +21,7 @@ policy::Contender on_card(const Entrant& entrant, const model::SmLayout& layout)
 
 }  // namespace
 
-Contest::Contest(std::vector<model::SmLayout> layouts) {
+Contest::Contest(const std::vector<model::SmLayout>& layouts, policy::Window window) : window_(window) {
   for (const model::SmLayout& layout : layouts) cards_.push_back({layout});
 }
 
@@ -120,7 +120,7 @@ void Contest::allot(Card& card) {
     contenders.push_back(on_card(*entrant, card.layout));
     active.push_back(entrant->turn.active);
   }
-  if (!card.plan) card.plan.emplace(card.layout, std::move(contenders));
+  if (!card.plan) card.plan.emplace(card.layout, std::move(contenders), window_);
   const std::vector<policy::Allotment> allotments = card.plan->allot(active);
   card.stale = false;
   card.contested = std::ranges::any_of(allotments, &policy::Allotment::contested);

@@ -42,7 +42,7 @@ class Contest {
     std::vector<GpuStanding> standing;
   };
 
-  explicit Contest(std::vector<model::SmLayout> layouts);
+  Contest(const std::vector<model::SmLayout>& layouts, policy::Window window);
 
   // Replaces the claims, which come oldest first.
   void enter(std::vector<Claim> claims, Clock::time_point now);
@@ -72,6 +72,7 @@ class Contest {
   void decide(Clock::time_point now, bool renew);
   void read_meters(Clock::time_point now);
 
+  policy::Window window_;
   std::vector<Card> cards_;
   std::list<Entrant> entrants_;
   std::vector<policy::TurnTaker*> takers_;  // those that take turns, may have to, or owe for some

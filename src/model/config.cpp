@@ -10,13 +10,17 @@ namespace tranche::model {
 Config parse_config(const std::string& yaml, const std::string& source) {
   const Document document = Document::from_yaml(yaml, source);
   const Field root = document.root();
-  root.allow({"tenants", "stopGrace"});
+  root.allow({"tenants", "stopGrace", "borrowersWindow"});
 
   Config config;
   config.yaml = yaml;
   if (const auto grace = root.find("stopGrace")) {
     config.stop_grace = grace->parse(parse_duration);
     if (config.stop_grace > kLongestStopGrace) grace->reject("a grace period is at most 10m");
+  }
+  if (const auto window = root.find("borrowersWindow")) {
+    config.borrowers_window = window->parse(parse_duration);
+    if (config.borrowers_window < 1ms || config.borrowers_window > 1s) window->reject("a window is from 1ms to 1s");
   }
   if (const auto tenants = root.find("tenants")) {
     for (const auto& [name, spec] : tenants->entries()) {

@@ -15,6 +15,7 @@ inline constexpr Duration kLongestStopGrace = 10min;
 struct Config {
   std::vector<Tenant> tenants{{kDefaultTenant}};
   Duration stop_grace = 10s;             // between SIGTERM and SIGKILL
+  Duration borrowers_window = 1ms;       // the GPU time that each stream of a borrower may have in flight
   std::optional<std::string> yaml = "";  // the text that it was read from, unless it only stands in for a bad one
 };
 

@@ -74,6 +74,17 @@ def test_making_a_green_context_waits_for_running_work(card):
     assert error(cu.cuStreamQuery(stream)) == "SUCCESS"
 
 
+@pytest.mark.parametrize(("flags", "waits"), [(2, False), (0, True)], ids=["plain event", "timed event"])
+def test_a_primary_synchronisation_overlooks_a_green_graph_unless_a_timed_event_follows(card, flags, waits):
+    (_, twin), cell = fence(card), card.zeroed()
+    instance = ok(cu.cuGraphInstantiate(card.capture(twin, lambda: card.step(twin, cell, 1, ms=1000)), 0))
+    ok(cu.cuGraphLaunch(instance, twin))
+    ok(cu.cuEventRecord(ok(cu.cuEventCreate(flags)), twin))
+    ok(cu.cuCtxSynchronize())
+    assert error(cu.cuStreamQuery(twin)) == ("SUCCESS" if waits else "NOT_READY")
+    ok(cu.cuStreamSynchronize(twin))
+
+
 def test_a_green_context_can_be_made_current(card):
     green, stream = fence(card)
     context = ok(cu.cuCtxFromGreenCtx(green))

@@ -11,7 +11,7 @@ import threading
 import pytest
 from cuda.bindings import driver as cu
 
-from daemon.steps import configure, daemon_pid, directory_of, kill
+from daemon.steps import configure, daemon_pid, directory_of, kill, the_line
 from support import gpu
 from support.gpu import ok
 from support.tranche import eventually
@@ -137,6 +137,15 @@ def test_spare_sms_follow_the_tenants_weights(tranche):
     eventually(lambda: [on_gpu(tranche, name)["sms"] for name in ("heavy", "light")] == [92, 40])
     for agent in agents:
         agent.call(release)
+
+
+def test_operator_sets_the_borrowers_window(tranche):
+    configure(tranche, "borrowersWindow: 0ms")
+    assert "borrowersWindow: a window is from 1ms to 1s" in the_line(tranche.cli("get", "partitions"), 1)
+    configure(tranche, "borrowersWindow: 20ms")
+    tenant(tranche, "owner", "--priority", "latency")
+    tenant(tranche, "borrower")
+    assert struct.unpack_from("<I", (directory_of(tranche, "borrower") / "grant").read_bytes(), 104) == (20 * MS,)
 
 
 def test_equals_are_never_fenced_or_held(tranche):

@@ -6,9 +6,11 @@
 namespace tranche::policy {
 namespace {
 
+constexpr Window kWindow = 3ms;
+
 std::vector<Allotment> allot(const std::vector<Contender>& contenders, const std::vector<bool>& active,
                              const SmLayout& layout = kH100) {
-  return CardPlan(layout, contenders).allot(active);
+  return CardPlan(layout, contenders, kWindow).allot(active);
 }
 
 TEST(Plan, EqualsAreLeftAloneOnBothTiers) {
@@ -23,8 +25,8 @@ TEST(Plan, OnlyTheBorrowerIsPaced) {
   const std::vector<Allotment> recalled = allot(contenders, {true, true});
   EXPECT_EQ(lent[0], (Allotment{.requested_sms = 80}));
   EXPECT_EQ(recalled[0], lent[0]);
-  EXPECT_EQ(std::pair(lent[1].fence, lent[1].window), std::pair(Fence{0}, kBorrowersWindow));
-  EXPECT_EQ(std::pair(recalled[1].fence, recalled[1].window), std::pair(lent[1].baseline, kWaitersWindow));
+  EXPECT_EQ(std::pair(lent[1].fence, lent[1].window), std::pair(Fence{0}, kWindow));
+  EXPECT_EQ(std::pair(recalled[1].fence, recalled[1].window), std::pair(lent[1].baseline, 2 * kWindow));
 }
 
 TEST(Plan, FixedFenceIsNotPaced) {
@@ -36,7 +38,7 @@ TEST(Plan, FixedFenceIsNotPaced) {
 TEST(Plan, LimitIsKeptByTimeWhereThereCanBeNoFence) {
   for (const SmLayout& layout : {kH100, SmLayout{.sms = 80}}) {
     EXPECT_EQ(allot({on_turns(limited(40))}, {true}, layout)[0],
-              (Allotment{.limited_by_time = true, .window = kBorrowersWindow}));
+              (Allotment{.limited_by_time = true, .window = kWindow}));
   }
 }
 
@@ -71,7 +73,7 @@ RC_GTEST_PROP(Plan, KeepsEveryLimitAndIsReadyForWhoeverWakes, ()) {
   }
   std::vector<bool> active(contenders.size());
   for (const std::size_t i : any_company(contenders)) active[i] = true;
-  const CardPlan plan(layout, contenders);
+  const CardPlan plan(layout, contenders, kWindow);
   const std::vector<Allotment> allotments = plan.allot(active);
   for (std::size_t i = 0; i < contenders.size(); ++i) {
     const Allotment& allotment = allotments[i];

@@ -15,10 +15,12 @@ namespace {
 
 using wire::saturating_sub;
 
-constexpr std::uint64_t kPatienceNs = 250 * kMillisecond;  // beyond twice what the work is known to take
-constexpr unsigned kMostTimeOuts = 5;                      // that make a difference
-constexpr unsigned kMostLaunchesInWindow = 64;             // bounds the harm when short kernels turn long
+constexpr std::uint64_t kPatienceNs = 250 * kMillisecond;      // beyond twice what the work is known to take
+constexpr unsigned kMostTimeOuts = 5;                          // that make a difference
+constexpr unsigned kMostLaunchesInWindow = 64;                 // bounds the harm when short kernels turn long
+constexpr std::uint64_t kMostLeastCostNs = 16 * kMicrosecond;  // so that a wide window holds more launches
 constexpr unsigned kTimedAfterOverrun = 8;
+constexpr std::uint64_t kLongKernelNs = 100 * kMicrosecond;
 
 // A sleep can overrun by several hundred microseconds, and the GPU would idle meanwhile.
 constexpr std::uint64_t kSpinNs = 2 * kMillisecond;
@@ -122,11 +124,21 @@ bool Pacer::drain(FunctionRef<bool()> while_needed) {
   return wait(0, while_needed);
 }
 
+// One matrix kernel with one grid serves problems of many sizes, and the GPU idles whenever the next launch waits for a
+// longer one. In a loop, the launches that come before tell them apart.
+std::optional<costs::Cost> Pacer::recall(costs::Key& key) {
+  const std::array trail = std::exchange(trail_, {key, trail_[0]});
+  const std::optional<costs::Cost> cost = costs::recall(key);
+  if (!cost || cost->likely_ns < kLongKernelNs) return cost;
+  key = mix(mix(key, trail[0]), trail[1]);
+  return costs::recall(key);
+}
+
 CUresult Pacer::launch(CUstream stream, costs::Key key, std::uint64_t window_ns, DriverCall call) {
   const Lock lock(mutex_);
   stream_ = stream;
   const std::uint64_t batch_ns = window_ns / 2 + 1;
-  const costs::Cost cost = costs::recall(key).value_or(costs::Cost{0, batch_ns, true});
+  const costs::Cost cost = recall(key).value_or(costs::Cost{0, batch_ns, true});
   bool timed = cost.due || doubts_ != 0;
   if (timed) {
     doubts_ -= doubts_ != 0 ? 1 : 0;
@@ -135,7 +147,8 @@ CUresult Pacer::launch(CUstream stream, costs::Key key, std::uint64_t window_ns,
   }
   TRANCHE_TRY(call());
 
-  const std::uint64_t likely_ns = std::max(cost.likely_ns, window_ns / kMostLaunchesInWindow + 1);
+  const std::uint64_t likely_ns =
+      std::max(cost.likely_ns, std::min(window_ns / kMostLaunchesInWindow + 1, kMostLeastCostNs));
   for (Load* load : {&open_, &in_flight_}) {
     load->least_ns += cost.least_ns;
     load->likely_ns += likely_ns;

@@ -51,6 +51,7 @@ class Pacer {
 
   // These need the lock.
   Batch& batch(unsigned index) { return batches_[(oldest_ + index) % kMostBatches]; }
+  std::optional<costs::Cost> recall(costs::Key& key);
   bool record(CUevent& event, unsigned flags);
   void close_batch(std::optional<costs::Key> timed);
   bool reap(std::uint64_t now_ns, bool watched);
@@ -62,10 +63,11 @@ class Pacer {
   std::array<Batch, kMostBatches> batches_;
   unsigned oldest_ = 0;
   unsigned count_ = 0;
-  Load open_;                         // launched since the last event
-  Load in_flight_;                    // the batches and the open one
-  std::uint64_t progress_at_ns_ = 0;  // the oldest batch did not start before it
-  unsigned doubts_ = 0;               // launches to be timed because the costs were wrong
+  Load open_;                          // launched since the last event
+  Load in_flight_;                     // the batches and the open one
+  std::uint64_t progress_at_ns_ = 0;   // the oldest batch did not start before it
+  std::array<costs::Key, 2> trail_{};  // the latest launches, latest first
+  unsigned doubts_ = 0;                // launches to be timed because the costs were wrong
   unsigned passes_ = 0;
   unsigned time_outs_ = 0;  // since the last progress
 };

@@ -26,8 +26,8 @@ bool differ(const Allotment& a, const Allotment& b) { return a.fence != b.fence 
 
 }  // namespace
 
-CardPlan::CardPlan(const model::SmLayout& layout, std::vector<Contender> contenders)
-    : seating_(layout, std::move(contenders)) {
+CardPlan::CardPlan(const model::SmLayout& layout, std::vector<Contender> contenders, Window window)
+    : seating_(layout, std::move(contenders)), window_(window) {
   const std::size_t count = seating_.contenders.size();
   const Company fixed = those(count, [&](std::size_t i) { return seating_.contenders[i].control == Control::kFixed; });
   for (std::size_t i = 0; i < count; ++i) alone_.push_back(among(joined(fixed, i))[i]);
@@ -89,8 +89,7 @@ std::vector<Allotment> CardPlan::allot(const std::vector<bool>& active) const {
     if (!std::ranges::binary_search(company, i)) allotment = among(joined(company, i))[i];
     allotment.contested = differ(alone_[i], crowded_[i]) || differ(alone_[i], allotment);
     const bool can_lose = allotment.limited_by_time || crowded_[i].time_share || differ(allotment, crowded_[i]);
-    if (allotment.contested || allotment.limited_by_time)
-      allotment.window = can_lose ? kBorrowersWindow : kWaitersWindow;
+    if (allotment.contested || allotment.limited_by_time) allotment.window = window_ * (can_lose ? 1 : kWaitersWindows);
   }
   return allotments;
 }

@@ -5,10 +5,12 @@
 
 namespace tranche::policy {
 
-// The GPU time that a stream may have in flight while some of its compute can be taken away, and while it can only be
-// given more. A smaller window hands back sooner, and a larger one hides more of the program's own work on the host.
-inline constexpr Nanos kBorrowersWindow = std::chrono::microseconds(500);
-inline constexpr Nanos kWaitersWindow = std::chrono::milliseconds(2);
+// The GPU time that a stream may have in flight while some of its compute can be taken away. A smaller window hands
+// back sooner, and a larger one hides more of the program's own work on the host.
+using Window = Nanos;
+
+// A partition that can only be given more keeps nobody waiting, and has a window this many times as large.
+inline constexpr int kWaitersWindows = 2;
 
 struct Allotment {
   model::Fence fence = 0;  // empty is the whole card, as in a grant
@@ -17,7 +19,7 @@ struct Allotment {
   std::optional<Share> time_share;  // while partitions take turns
   bool limited_by_time = false;
   bool contested = false;  // what it has depends on who else is active
-  Nanos window{};          // zero is unpaced
+  Window window{};         // zero is unpaced
 
   bool operator==(const Allotment&) const = default;
 };
@@ -26,7 +28,7 @@ struct Allotment {
 // that cannot run beside others is active along with one that is not its equal.
 class CardPlan {
  public:
-  CardPlan(const model::SmLayout& layout, std::vector<Contender> contenders);
+  CardPlan(const model::SmLayout& layout, std::vector<Contender> contenders, Window window);
 
   // One that is not `active` is granted what it would have if it were, so that its next launch is right at once.
   std::vector<Allotment> allot(const std::vector<bool>& active) const;
@@ -36,6 +38,7 @@ class CardPlan {
   bool need_turns(const Company& active) const;
 
   Seating seating_;
+  Window window_;
   std::vector<Allotment> alone_;
   std::vector<Allotment> crowded_;
 };

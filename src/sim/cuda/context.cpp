@@ -104,7 +104,7 @@ Context& Context::usable() {
 Ops Context::outstanding_work() const {
   Ops work{barrier};
   for (const auto& stream : streams) {
-    if (!finished(stream->tail)) work.push_back(stream->tail);
+    if (!finished(stream->visible_tail())) work.push_back(stream->visible_tail());
   }
   for (const Context* child : green_children) {
     for (OpPtr& op : child->outstanding_work()) work.push_back(std::move(op));
@@ -116,6 +116,7 @@ void Context::synchronize() const { wait_for(outstanding_work()); }
 
 void Context::deactivate() {
   if (active) synchronize();
+  for (const auto& stream : std::vector(streams)) wait_for({stream->tail});
   // Another thread may have got here first during the wait.
   if (!std::exchange(active, false)) return;
   while (!dependents.empty()) dependents.extract(dependents.begin()).mapped()();

@@ -155,7 +155,9 @@ SIM_CALL_PT(cuGraphLaunch, ptsz, 10000, CUgraphExec handle, CUstream stream_hand
   after.push_back(exec.last_launch);
   const bool allocates = exec.graph->has_memory_nodes();
   if (allocates) account_for_launch(*exec.graph, (exec.flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0);
+  stream.seen_tail = stream.visible_tail();
   stream.tail = exec.last_launch = schedule(ChildGraph{exec.graph}, *stream.context, after);
+  if (stream.context->green != nullptr) stream.overlooked_tail = stream.tail;
   if (allocates) keep_reserved_until(stream.tail);
   wait_for_room(stream);
 }

@@ -4,6 +4,7 @@
 
 #include "sim/cuda/capture.h"
 #include "sim/cuda/entry.h"
+#include "sim/cuda/event.h"
 #include "sim/cuda/pool.h"
 
 namespace tranche::sim {
@@ -95,7 +96,12 @@ Stream& stream_from(CUstream handle) {
 
 void submit(Stream& stream, Work work) {
   if (stream.capture) return capture_work(stream, std::move(work));
+  const auto* record = std::get_if<EventRecord>(&work);
+  const bool nothing = record != nullptr ? (record->event->flags & CU_EVENT_DISABLE_TIMING) != 0
+                                         : std::holds_alternative<EventWait>(work);
+  stream.seen_tail = stream.visible_tail();
   stream.tail = schedule_work(work, *stream.context, stream.dependencies());
+  if (nothing) stream.overlooked_tail = stream.tail;
   if (std::holds_alternative<Launch>(work)) wait_for_room(stream);
 }
 

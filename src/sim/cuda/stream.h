@@ -16,11 +16,17 @@ struct Stream : Object<Stream, CUstream> {
   // What the stream's next operation has to wait for, the legacy stream's implicit order included.
   Ops dependencies() const;
 
+  OpPtr visible_tail() const { return tail == overlooked_tail ? seen_tail : tail; }
+
   std::shared_ptr<Context> context;
   unsigned flags = 0;
   std::uint64_t id = next_id();
   std::map<int, CUlaunchAttributeValue> attributes;
   OpPtr tail;
+  // A primary context's synchronisation overlooks a graph that ends a green context's stream, and sees only what came
+  // before. A wait or an event without timing puts nothing into a stream, and so is never seen by itself.
+  OpPtr overlooked_tail;
+  OpPtr seen_tail;
   std::deque<OpPtr> queued_launches;
   std::shared_ptr<Capture> capture;
   std::vector<Node*> capture_frontier;  // what the next captured node depends on
