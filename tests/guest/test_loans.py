@@ -51,6 +51,35 @@ def test_graph_that_cannot_move_is_pinned_where_it_needs_no_loan(pages, guest):
     assert (guest.call(sms_of_kept_graph), pages.unfenced_launches) == (16, 1)
 
 
+def keep_cooperative_graph(blocks):
+    def record(stream):
+        ok(
+            cu.cuLaunchCooperativeKernel(
+                gpu.kernel("mark_sms"), blocks, 1, 1, 1024, 1, 1, 0, stream, gpu.arguments(marks())
+            )
+        )
+
+    state["exec"] = ok(cu.cuGraphInstantiate(captured(record), 0))
+
+
+@pytest.mark.contract
+def test_cooperative_node_too_large_for_the_fence_runs_outside_it_and_is_counted(pages, guest):
+    guest.call(keep_cooperative_graph, 24)
+    pages.set_fence(THREE_OTHERS)
+    assert (guest.call(sms_of_kept_graph) <= 24, pages.unfenced_launches) == (True, 0)
+    pages.set_fence(TWO_GROUPS)
+    assert (guest.call(sms_of_kept_graph) > 16, pages.unfenced_launches) == (True, 1)
+
+
+def test_graph_gets_no_new_variant_in_a_partition_that_is_far_over_its_cap(pages, guest):
+    guest.call(keep_graph)
+    pages.set_limit(64 * MiB)
+    pages.set_fence(TWO_GROUPS)
+    assert (guest.call(sms_of_kept_graph), pages.first_process_asks_for_turns) == (132, True)
+    pages.set_limit(4096 * MiB)
+    assert guest.call(sms_of_kept_graph) == 16
+
+
 def block_a_stream():
     state["flag"], state["blocked"] = gpu.Flag(), gpu.new_stream()
     gpu.launch("nothing", state["blocked"])

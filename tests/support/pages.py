@@ -35,6 +35,9 @@ class Pages:
         memoryview(self.grant).cast("Q")[(256 + 56) // 8] = mask
         self.grant[12] |= FENCED
 
+    def set_limit(self, limit):
+        memoryview(self.grant).cast("Q")[(256 + 48) // 8] = limit
+
     def lend(self, mask, baseline, seconds=3600):
         struct.pack_into("<IQ", self.grant, 256 + 76, 1, baseline)
         self.lease(seconds)

@@ -12,6 +12,7 @@ struct Fence {
   wire::FenceMask mask;
   CUgreenCtx green;
   CUcontext context;
+  unsigned sms = 0;
 };
 
 inline wire::FenceMask granted(unsigned gpu) {

@@ -19,7 +19,7 @@ using retarget::Placement;
 constexpr unsigned kUpdatesInARow = 16;
 constexpr std::uint64_t kRowBreaksAfterNs = 200 * kMillisecond;
 
-constexpr std::uint64_t kTurnsForAGraphNs = 10 * kSecond;  // after a launch of one that is on no fence at all
+constexpr std::uint64_t kTurnsForAGraphNs = 10 * kSecond;  // after a launch of one that could not follow the fence
 
 // At most one of `variants` and `pinned` is set.
 struct Twins {
@@ -115,13 +115,11 @@ CUresult run_variant(Twins& twins, CUgraphExec exec, std::uint64_t lane, CUstrea
   const Lock lock(twins.mutex);
   CUgraphExec wanted = fence != nullptr ? twins.variants->on(placement) : exec;
   CUgraphExec chosen = wanted != nullptr ? wanted : twins.variants->on_any_fence();
-  if (chosen == nullptr) {
-    chosen = exec;
-    fences::ask_for_turns(kTurnsForAGraphNs);
-  }
+  if (chosen == nullptr) chosen = exec;
+  if (wanted == nullptr) fences::ask_for_turns(kTurnsForAGraphNs);
   if (!is_launch) return call(chosen, stream);
   TRANCHE_TRY(launch_in_turn(twins, exec, chosen, lane, stream, call));
-  if (chosen != wanted && fence != nullptr) fences::count_unfenced_launch();
+  if (fence != nullptr && (chosen != wanted || twins.variants->escapes())) fences::count_unfenced_launch();
   return CUDA_SUCCESS;
 }
 

@@ -11,7 +11,8 @@ namespace {
 
 constexpr unsigned kMaxUnits = 64;
 
-CUresult describe(CUdevice device, unsigned group_size, wire::FenceMask mask, CUdevResourceDesc& description) {
+CUresult describe(CUdevice device, unsigned group_size, wire::FenceMask mask, CUdevResourceDesc& description,
+                  unsigned& sms) {
   CUdevResource card{};
   TRANCHE_TRY(cuda.cuDeviceGetDevResource(device, &card, CU_DEV_RESOURCE_TYPE_SM));
   std::vector<CUdevResource> units(kMaxUnits);
@@ -24,6 +25,7 @@ CUresult describe(CUdevice device, unsigned group_size, wire::FenceMask mask, CU
   for (unsigned unit = 0; unit < kMaxUnits; ++unit) {
     if ((mask >> unit & 1U) == 0) continue;
     if (unit >= count) return CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION;
+    sms += units[unit].sm.smCount;
     units[chosen++] = units[unit];
   }
   return cuda.cuDevResourceGenerateDesc(&description, units.data(), chosen);
@@ -49,7 +51,7 @@ bool wait_until_drained(CUcontext root, std::uint64_t patience_ns) {
 CUresult build(unsigned group_size, fences::Fence& fence) {
   const RelaxedCapture relaxed;
   CUdevResourceDesc description = nullptr;
-  TRANCHE_TRY(describe(fence.device, group_size, fence.mask, description));
+  TRANCHE_TRY(describe(fence.device, group_size, fence.mask, description, fence.sms));
   TRANCHE_TRY(cuda.cuGreenCtxCreate(&fence.green, description, fence.device, CU_GREEN_CTX_DEFAULT_STREAM));
   const CUresult result = cuda.cuCtxFromGreenCtx(&fence.context, fence.green);
   if (result != CUDA_SUCCESS) cuda.cuGreenCtxDestroy(fence.green);

@@ -9,7 +9,7 @@ namespace tranche::guest::green {
 // for the same when it makes a green context, but for ever, and that work may be waiting for the next launch.
 bool wait_until_drained(CUcontext root, std::uint64_t patience_ns);
 
-// Fills in the handles of a fence whose device and mask are set.
+// Fills in the rest of a fence whose device and mask are set.
 CUresult build(unsigned group_size, fences::Fence& fence);
 
 }  // namespace tranche::guest::green

@@ -13,6 +13,22 @@ void aim(CUDA_KERNEL_NODE_PARAMS_v2& kernel, CUcontext context) {
   kernel.ctx = context;
 }
 
+CUresult context_of(const CUDA_KERNEL_NODE_PARAMS_v2& kernel, contexts::Context& context) {
+  return kernel.ctx != nullptr ? contexts::describe(kernel.ctx, context) : contexts::current(context);
+}
+
+// The blocks of a cooperative kernel wait for each other, and a fence is sure to hold only one on each SM at once.
+bool outgrows_fence(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2& kernel, const Placement& placement) {
+  CUlaunchAttributeValue value{};
+  contexts::Context context{};
+  if (cuda.cuGraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &value) != CUDA_SUCCESS ||
+      value.cooperative == 0 || context_of(kernel, context) != CUDA_SUCCESS) {
+    return false;
+  }
+  const fences::Fence* fence = fences::find(context.gpu, placement[context.gpu]);
+  return fence != nullptr && std::uint64_t{kernel.gridDimX} * kernel.gridDimY * kernel.gridDimZ > fence->sms;
+}
+
 }  // namespace
 
 CUresult choose(Source granted, Placement& placement) {
@@ -37,7 +53,7 @@ bool is_within_grant(const Placement& placement) {
 
 CUresult move(CUDA_KERNEL_NODE_PARAMS_v2& kernel, const Placement& placement) {
   contexts::Context context{};
-  TRANCHE_TRY(kernel.ctx != nullptr ? contexts::describe(kernel.ctx, context) : contexts::current(context));
+  TRANCHE_TRY(context_of(kernel, context));
   if (context.kind == contexts::Kind::kSeparate) return CUDA_ERROR_NOT_SUPPORTED;
   const fences::Fence* fence = fences::find(context.gpu, placement[context.gpu]);
   aim(kernel, fence != nullptr ? fence->context : context.root);
@@ -51,7 +67,9 @@ CUresult move(CUgraph graph, const Placement& placement, Report& report) {
     CUDA_KERNEL_NODE_PARAMS_v2 kernel{};
     TRANCHE_TRY(cuda.cuGraphKernelNodeGetParams_v2(node, &kernel));
     CUcontext origin = kernel.ctx;
-    TRANCHE_TRY(move(kernel, placement));
+    const bool escapes = outgrows_fence(node, kernel, placement);
+    report.escapes = report.escapes || escapes;
+    TRANCHE_TRY(move(kernel, escapes ? Placement{} : placement));
     if (kernel.ctx == origin) return CUDA_SUCCESS;
     TRANCHE_TRY(cuda.cuGraphKernelNodeSetParams_v2(node, &kernel));
     report.moved.push_back({node, origin});

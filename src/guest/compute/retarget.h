@@ -23,7 +23,7 @@ struct Origin {
 
 struct Report {
   std::vector<Origin> moved;
-  bool escapes = false;  // some kernels are out of reach, and stay on the whole card
+  bool escapes = false;  // some kernels are out of reach or too large, and stay on the whole card
 };
 
 CUresult move(CUgraph graph, const Placement& placement, Report& report);

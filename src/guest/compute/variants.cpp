@@ -3,15 +3,20 @@
 #include <algorithm>
 
 #include "guest/link/driver.h"
+#include "guest/memory/budget.h"
+#include "guest/memory/meter.h"
 
 namespace tranche::guest {
 namespace {
 
 constexpr size_t kMostVariants = 8;  // each takes device memory
 
-bool move_to(CUgraph graph, const retarget::Placement& placement) {
-  retarget::Report report;
-  return retarget::move(graph, placement, report) == CUDA_SUCCESS;
+bool memory_is_left() {
+  for (unsigned gpu = 0; gpu < partition::grant().gpu_count; ++gpu) {
+    meter::measure_if_older(gpu, meter::kMaxAgeNs);
+    if (budget::far_over_limit(gpu)) return false;
+  }
+  return true;
 }
 
 CUgraphNode find_in(CUgraph clone, CUgraphNode node) {
@@ -45,10 +50,17 @@ void Variants::lose_track() {
   clones_are_current_ = false;
 }
 
+bool Variants::move_to(CUgraph graph, Variant& variant) {
+  retarget::Report report;
+  const CUresult result = retarget::move(graph, variant.placement, report);
+  variant.escapes = report.escapes;
+  return result == CUDA_SUCCESS;
+}
+
 bool Variants::catch_up(Variant& variant) {
   CUgraph source = latest_ != nullptr ? latest_ : first_;
   CUgraphExecUpdateResultInfo info{};
-  return move_to(source, variant.placement) && cuda.cuGraphExecUpdate_v2(variant.exec, source, &info) == CUDA_SUCCESS;
+  return move_to(source, variant) && cuda.cuGraphExecUpdate_v2(variant.exec, source, &info) == CUDA_SUCCESS;
 }
 
 void Variants::refresh(Variant& variant) {
@@ -57,12 +69,15 @@ void Variants::refresh(Variant& variant) {
   const RelaxedCapture relaxed;
   if (clones_are_current_ && variant.exec != nullptr && catch_up(variant)) return;
   discard(variant);
+  variant.stale = !memory_is_left();
+  if (variant.stale) return;
   CUgraphExec fresh = nullptr;
-  if (!clones_are_current_ || !move_to(first_, variant.placement) ||
+  if (!clones_are_current_ || !move_to(first_, variant) ||
       cuda.cuGraphInstantiateWithFlags(&fresh, first_, flags_) != CUDA_SUCCESS) {
     return;
   }
   variant.exec = fresh;
+  for (unsigned gpu = 0; gpu < partition::grant().gpu_count; ++gpu) meter::invalidate(gpu);
   const bool whole = (latest_ == nullptr || catch_up(variant)) && std::ranges::all_of(disabled_, [&](CUgraphNode node) {
                        return cuda.cuGraphNodeSetEnabled(fresh, node, 0) == CUDA_SUCCESS;
                      });

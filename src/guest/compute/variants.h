@@ -32,6 +32,9 @@ class Variants {
   CUgraphExec on(const retarget::Placement& placement);
   CUgraphExec on_any_fence();
 
+  // Whether some kernels of the variant that on() last returned run on the whole card.
+  bool escapes() const { return variants_.back().escapes; }
+
   void update(CUgraph graph);
   void miss_update() { lose_track(); }
   void edit(const NodeEdit& change);
@@ -42,8 +45,10 @@ class Variants {
     retarget::Placement placement;
     CUgraphExec exec;
     bool stale;
+    bool escapes = false;
   };
 
+  static bool move_to(CUgraph graph, Variant& variant);
   bool catch_up(Variant& variant);
   void refresh(Variant& variant);
   void discard(Variant& variant);

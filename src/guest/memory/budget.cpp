@@ -48,12 +48,9 @@ CUresult charge_measured(unsigned gpu, std::uint64_t estimate, DriverCall call, 
 }
 
 CUresult charge_later(unsigned gpu, DriverCall call) {
-  const auto far_over = [&] {
-    return wire::saturating_sub(account::partition_use(gpu), account::limit(gpu)) > kToleratedOvershootBytes;
-  };
-  if (far_over()) {
+  if (far_over_limit(gpu)) {
     reclaim(gpu);
-    if (far_over()) return refuse();
+    if (far_over_limit(gpu)) return refuse();
   }
   // Some libraries look a kernel up before every launch, so only a call slow enough to have loaded one is measured.
   constexpr std::uint64_t kLoadNs = 50'000;
@@ -74,6 +71,10 @@ void reclaim(unsigned gpu) {
 CUresult refuse() {
   ++partition::ledger().refusals;
   return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+bool far_over_limit(unsigned gpu) {
+  return wire::saturating_sub(account::partition_use(gpu), account::limit(gpu)) > kToleratedOvershootBytes;
 }
 
 bool over_limit(unsigned gpu) { return account::partition_use(gpu) > account::limit(gpu); }

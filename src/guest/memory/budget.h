@@ -24,4 +24,7 @@ CUresult refuse();
 
 bool over_limit(unsigned gpu);
 
+// By more than such calls may take it.
+bool far_over_limit(unsigned gpu);
+
 }  // namespace tranche::guest::budget

@@ -49,7 +49,9 @@ void add_generic(CUgraphNode* result, CUgraph graph, const CUgraphNode* after, s
 void set(CUgraphNode handle, int type, const void* params) {
   Node& node = Node::from(handle);
   require(node.type() == type && type != CU_GRAPH_NODE_TYPE_MEM_ALLOC && type != CU_GRAPH_NODE_TYPE_MEM_FREE);
+  const bool cooperative = type == CU_GRAPH_NODE_TYPE_KERNEL && std::get<Launch>(node.work).cooperative;
   node.work = work_from(type, params);
+  if (cooperative) std::get<Launch>(node.work).cooperative = true;
 }
 
 template <typename Kind>
@@ -229,6 +231,11 @@ SIM_CALL(cuGraphKernelNodeGetParams_v2, 12000, CUgraphNode node, CUDA_KERNEL_NOD
   Kernel& kernel = *work_of<Launch>(node).function->kernel;
   params->kern = kernel.owned_by_program() ? kernel.handle() : nullptr;
   params->ctx = work_of<Launch>(node).context->handle();
+}
+
+SIM_CALL(cuGraphKernelNodeGetAttribute, 11000, CUgraphNode node, int attribute, CUlaunchAttributeValue* value) {
+  require(attribute == CU_LAUNCH_ATTRIBUTE_COOPERATIVE, CUDA_ERROR_NOT_SUPPORTED);
+  at(value).cooperative = work_of<Launch>(node).cooperative ? 1 : 0;
 }
 
 SIM_CALL(cuGraphMemsetNodeGetParams, 10000, CUgraphNode node, CUDA_MEMSET_NODE_PARAMS* params) {

@@ -65,7 +65,10 @@ void launch_on(CUstream handle, const CUDA_KERNEL_NODE_PARAMS_v2& params,
   Stream& stream = stream_from(handle);
   Launch launch = launch_from(params, *stream.context);
   for (const CUlaunchAttribute& attribute : attributes) {
-    if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute.value.cooperative != 0) check_cooperative(launch);
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute.value.cooperative != 0) {
+      check_cooperative(launch);
+      launch.cooperative = true;
+    }
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) check_cluster(launch, attribute.value);
   }
   submit(stream, std::move(launch));

@@ -20,6 +20,7 @@ struct Launch {
   Dimensions grid, block;
   unsigned shared_bytes;
   std::vector<std::byte> arguments;
+  bool cooperative = false;
 };
 
 struct Copy {
