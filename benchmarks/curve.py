@@ -15,6 +15,7 @@ from benchmarks.pieces.elastic import CURVE_ARMS, LIGHT, REQUEST_PERCENT, TPOT, 
 
 Pooled = Mapping[str, Mapping[str, float]]
 
+LABEL_WIDTH = 32
 WIDTH, HEIGHT = 640, 400
 LEFT, RIGHT, TOP, BOTTOM = 56, 614, 16, 352
 # With no background, these have enough contrast on both white and near-black.
@@ -80,9 +81,12 @@ def marks(axes: Axes, places: Mapping[str, tuple[float, float]]) -> Iterator[str
             yield text(x - 8, y + 4, label, "end", ORANGE) if x > WIDTH / 2 else text(x, y - 9, label, colour=ORANGE)
     curve = {percent: places[arm] for arm, percent in REQUESTS.items() if arm in places}
     yield line(list(curve.values()), f'stroke="{BLUE}" stroke-width="2"')
-    for percent, (x, y) in curve.items():
+    last_x, raised = math.inf, False
+    for percent, (x, y) in sorted(curve.items(), reverse=True):
+        raised = abs(x - last_x) < LABEL_WIDTH and not raised
+        last_x = x
         yield dot(x, y, BLUE)
-        yield text(x - 4, y - 9, f"{percent}%", colour=BLUE)
+        yield text(x - 4, y - (25 if raised else 9), f"{percent}%", colour=BLUE)
     yield text(LEFT + 10, TOP + 18, "Tranche, by the LLM's request", "start", BLUE)
 
 
