@@ -13,7 +13,7 @@ if grep -q '^VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.81
 
 case "${1:-build}" in
   build) wanted="make g++ cmake ninja-build ccache $boost libsqlite3-dev nlohmann-json3-dev libyaml-cpp-dev libcli11-dev
-                 libfmt-dev libgtest-dev libgmock-dev librapidcheck-dev python3-venv ca-certificates" ;;
+                 libfmt-dev libssl-dev libgtest-dev libgmock-dev librapidcheck-dev python3-venv ca-certificates" ;;
   lint) wanted="clang-format clang-tidy git" ;;
   *) echo "usage: $0 [build|lint]" >&2; exit 2 ;;
 esac

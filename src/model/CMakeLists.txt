@@ -1,5 +1,7 @@
 find_package(nlohmann_json REQUIRED)
 find_library(YAML_CPP_LIBRARY NAMES libyaml-cpp.a yaml-cpp REQUIRED)
+find_library(CRYPTO_LIBRARY NAMES libcrypto.a crypto REQUIRED)
 tranche_library(model
-  SOURCES config.cpp decode.cpp document.cpp encode.cpp gpu.cpp json.cpp manifest.cpp names.cpp partition.cpp yaml.cpp
-  USES tranche_base nlohmann_json::nlohmann_json ${YAML_CPP_LIBRARY})
+  SOURCES audit.cpp config.cpp decode.cpp document.cpp encode.cpp gpu.cpp json.cpp manifest.cpp names.cpp
+    partition.cpp yaml.cpp
+  USES tranche_base nlohmann_json::nlohmann_json ${YAML_CPP_LIBRARY} ${CRYPTO_LIBRARY})

@@ -1,30 +1,50 @@
 #include "store/database.h"
 
 #include <sqlite3.h>
+#include <sys/stat.h>
 
-#include "base/error.h"
+#include <cstdio>
+
+#include "base/file.h"
 
 namespace tranche::store {
+namespace {
 
-Database::Database(const std::string& path, const std::vector<const char*>& migrations)
+constexpr int kPatienceMs = 5000;
+
+off_t size_of(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? status.st_size : 0;
+}
+
+}  // namespace
+
+Database::Database(const std::string& path, const std::vector<const char*>& migrations, const Inspection& inspect)
     : path_(path), connection_(nullptr, sqlite3_close) {
-  sqlite3* connection = nullptr;
-  const int opened = sqlite3_open(path.c_str(), &connection);
-  connection_.reset(connection);
-  check(opened);
-  sqlite3_busy_timeout(connection, 5000);
+  // SQLite would take either for a new database, and delete the write-ahead log.
+  if (!exists(path) && size_of(path + "-wal") > 0) fail_damaged("it is missing, but its write-ahead log is there");
+  if (exists(path) && size_of(path) == 0) fail_damaged("it is empty");
+  if (!exists(path)) create();
 
-  const std::size_t version = parse_integer<std::size_t>(run("PRAGMA user_version").at(0).at(0)).value_or(SIZE_MAX);
+  open(path);
+  // Closing would otherwise copy the write-ahead log into a file that has just been refused.
+  check(sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr));
+  const auto version = static_cast<std::size_t>(pragma("user_version"));
   if (version > migrations.size()) {
     fail(Code::kInternal, "{} is of version {}, and this release knows {}; use the newer Tranche that wrote it", path,
          version, migrations.size());
   }
-  // NORMAL keeps every commit when the process dies. Only a crash of the machine can lose the last ones, and that ends
-  // the partitions which they describe as well.
-  script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
-  for (std::size_t next = version; next < migrations.size(); ++next) {
-    script(text("BEGIN; {}; PRAGMA user_version = {}; COMMIT", migrations[next], next + 1));
-  }
+  script("PRAGMA cache_size = -512");  // KiB
+  if (size_of(path) % pragma("page_size") != 0) fail_damaged("it ends in the middle of a page");
+  if (version == 0 && !run("SELECT 1 FROM sqlite_schema").empty()) fail_damaged("it has tables, but no version");
+  if (version > 0 && inspect) inspect(*this, version);
+
+  script("PRAGMA journal_mode = WAL");
+  if (version == migrations.size()) return;
+  transaction(Survives::kPowerLoss, [&] {
+    for (std::size_t next = version; next < migrations.size(); ++next) script(migrations[next]);
+    script(text("PRAGMA user_version = {}", migrations.size()));
+  });
 }
 
 std::vector<Database::Row> Database::run(const char* sql, const std::vector<Value>& values) {
@@ -38,27 +58,111 @@ std::vector<Database::Row> Database::run(const char* sql, const std::vector<Valu
                             : sqlite3_bind_int64(statement, ++position, std::get<std::int64_t>(value)));
   }
   std::vector<Row> rows;
-  for (int step = sqlite3_step(statement); step != SQLITE_DONE; step = sqlite3_step(statement)) {
-    if (step != SQLITE_ROW) check(step);
+  for (int result = sqlite3_step(statement); result != SQLITE_DONE; result = sqlite3_step(statement)) {
+    if (result != SQLITE_ROW) check(result);
     Row& row = rows.emplace_back();
     for (int column = 0; column < sqlite3_column_count(statement); ++column) {
       const auto* cell = reinterpret_cast<const char*>(sqlite3_column_text(statement, column));
-      row.emplace_back(cell != nullptr ? cell : "");
+      row.emplace_back(cell != nullptr ? cell : "", sqlite3_column_bytes(statement, column));
     }
   }
   return rows;
+}
+
+void Database::transaction(Survives survives, const std::function<void()>& work) {
+  if (!damage_.empty()) fail_damaged(damage_);
+  script(text("PRAGMA synchronous = {}; BEGIN IMMEDIATE", survives == Survives::kPowerLoss ? "FULL" : "NORMAL"));
+  try {
+    work();
+    script("COMMIT");
+  } catch (...) {
+    // This fails where SQLite has rolled back already.
+    sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+    throw;
+  }
+}
+
+void Database::step(const std::function<void()>& work) {
+  script("SAVEPOINT step");
+  try {
+    work();
+  } catch (const Rejected&) {
+    script("ROLLBACK TO step; RELEASE step");
+    throw;
+  }
+  script("RELEASE step");
+}
+
+void Database::sync() {
+  sqlite3_file* log = nullptr;
+  check(sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_JOURNAL_POINTER, static_cast<void*>(&log)));
+  if (log != nullptr && log->pMethods != nullptr && log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) != SQLITE_OK) {
+    fail_errno("sync", path_ + "-wal");
+  }
+}
+
+void Database::checkpoint() {
+  if (!damage_.empty()) return;
+  sqlite3_busy_timeout(connection_.get(), 0);
+  sqlite3_wal_checkpoint_v2(connection_.get(), "main", SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr);
+  sqlite3_busy_timeout(connection_.get(), kPatienceMs);
+}
+
+void Database::check_integrity(const std::string& table) {
+  const std::string sql = text("PRAGMA integrity_check({})", table.empty() ? "1" : table);
+  const std::string verdict = run(sql.c_str()).at(0).at(0);
+  if (verdict != "ok") fail_damaged(split(verdict, "\n").back());
+}
+
+std::int64_t Database::size_bytes() { return pragma("page_count") * pragma("page_size"); }
+
+void Database::fail_damaged(const std::string& cause) {
+  if (damage_.empty()) damage_ = cause;
+  fail(Code::kInternal,
+       "the database {} is damaged: {}; restore it from a backup, or move it aside with its -wal file to start afresh, "
+       "which keeps running partitions but begins a new audit log, so keep both files",
+       path_, damage_);
+}
+
+void Database::open(const std::string& path) {
+  sqlite3* connection = nullptr;
+  const int opened = sqlite3_open(path.c_str(), &connection);
+  connection_.reset(connection);
+  check(opened);
+  sqlite3_busy_timeout(connection, kPatienceMs);
+}
+
+// Under another name, so that neither a crash nor a full disk leaves an empty file, which would pass for damage.
+void Database::create() {
+  const std::string draft = path_ + ".new";
+  remove_tree(draft);
+  open(draft);
+  script("PRAGMA journal_mode = MEMORY; PRAGMA user_version = 0");
+  connection_.reset();
+  if (std::rename(draft.c_str(), path_.c_str()) != 0) fail_errno("create", path_);
+}
+
+std::int64_t Database::pragma(const char* name) {
+  return parse_integer<std::int64_t>(run(text("PRAGMA {}", name).c_str()).at(0).at(0)).value_or(-1);
 }
 
 void Database::script(const std::string& sql) {
   check(sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr));
 }
 
-void Database::check(int result) const {
+void Database::check(int result) {
   if (result == SQLITE_OK) return;
-  const bool damaged = result == SQLITE_CORRUPT || result == SQLITE_NOTADB;
-  fail(Code::kInternal, "cannot use the database {}: {}; {}", path_, sqlite3_errmsg(connection_.get()),
-       damaged ? "move it aside to start afresh, which keeps running partitions and loses the events"
-               : "check its disk's space and permissions");
+  const std::string cause = sqlite3_errmsg(connection_.get());
+  if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB) fail_damaged(cause);
+  if (result == SQLITE_CONSTRAINT) {
+    throw Rejected(Code::kInternal, text("the database {} refused a change: {}", path_, cause));
+  }
+  // Every statement is Tranche's own, so it is the tables that are wrong.
+  if (result == SQLITE_ERROR) fail_damaged(cause);
+  const char* advice = result == SQLITE_FULL   ? "make room on its disk, and try again"
+                       : result == SQLITE_BUSY ? "close the other program that has it open"
+                                               : "check its disk's space, quota and permissions";
+  fail(Code::kInternal, "cannot use the database {}: {}; {}", path_, cause, advice);
 }
 
 }  // namespace tranche::store

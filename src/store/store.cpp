@@ -1,61 +1,138 @@
 #include "store/store.h"
 
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "base/log.h"
 #include "model/codec.h"
+#include "store/audit_table.h"
+#include "store/schema.h"
 
 namespace tranche::store {
 namespace {
 
-// A database's version is the number of these that it has had. Released entries never change.
-std::vector<const char*> migrations() {
-  return {R"(
-    CREATE TABLE partitions (id INTEGER PRIMARY KEY, uid TEXT NOT NULL UNIQUE, document TEXT NOT NULL);
-    CREATE TABLE events (
-      id INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT NOT NULL, severity TEXT NOT NULL, reason TEXT NOT NULL,
-      partition_name TEXT NOT NULL, partition_uid TEXT NOT NULL, tenant TEXT NOT NULL, message TEXT NOT NULL);
-    CREATE INDEX events_by_partition ON events (partition_name)
-  )"};
+constexpr Duration kTendingDelay = 1s;
+
+std::mutex open_stores_mutex;
+std::map<std::string, Store*> open_stores;
+
+std::string describe(const model::PartitionSpec& spec) {
+  return text("memory {}, limit {}; compute {}, limit {}; priority {}", spell(spec.memory_request),
+              spell(spec.memory_limit), spell(spec.requested_compute()),
+              spec.compute_limit ? spell(*spec.compute_limit) : "none", word(spec.priority));
 }
 
 }  // namespace
 
-Store::Store(const std::string& path) : database_(path, migrations()) {}
+model::Actor actor_of(const char* kind, std::int64_t uid, std::int64_t pid) {
+  std::vector<char> strings(16 << 10);
+  passwd entry{};
+  passwd* found = nullptr;
+  getpwuid_r(static_cast<uid_t>(uid), &entry, strings.data(), strings.size(), &found);
+  return {kind, found != nullptr ? found->pw_name : "", uid, pid};
+}
+
+Store::Errand::Errand(Store& store, const model::AuditRecord& record) : store_(store), partition_(record.partition) {
+  std::unique_lock lock(store_.mutex_);
+  store_.errand_ended_.wait(lock, [&] { return store_.errands_.try_emplace(partition_, record).second; });
+}
+
+Store::Errand::~Errand() {
+  const std::lock_guard lock(store_.mutex_);
+  store_.errands_.erase(partition_);
+  store_.errand_ended_.notify_all();
+}
+
+bool Store::Errand::taken() const {
+  const std::lock_guard lock(store_.mutex_);
+  return !store_.errands_.at(partition_);
+}
+
+Store::Store(const std::string& path)
+    : path_(path),
+      daemon_(actor_of("daemon", geteuid(), getpid())),
+      database_(open_database(path)),
+      head_(read_audit_head(database_)) {
+  const std::lock_guard lock(open_stores_mutex);
+  open_stores.try_emplace(path_, this);
+}
+
+Store::~Store() {
+  const std::lock_guard lock(open_stores_mutex);
+  std::erase_if(open_stores, [this](const auto& entry) { return entry.second == this; });
+}
+
+Store& Store::at(const std::string& path) {
+  const std::lock_guard lock(open_stores_mutex);
+  return *open_stores.at(path);
+}
 
 std::future<void> Store::add(const model::Partition& partition) {
-  return writer_.ask([this, partition] {
-    database_.run("INSERT INTO partitions (uid, document) VALUES (?, ?)", {partition.uid, model::encode(partition)});
-  });
+  return change(partition, "INSERT INTO partitions (document, uid) VALUES (?, ?)");
 }
 
 std::future<void> Store::update(const model::Partition& partition) {
-  return writer_.ask([this, partition] {
-    database_.run("UPDATE partitions SET document = ? WHERE uid = ?", {model::encode(partition), partition.uid});
-  });
+  return change(partition, "UPDATE partitions SET document = ? WHERE uid = ?");
 }
 
 void Store::erase(const std::string& uid) {
-  writer_.post([this, uid] { database_.run("DELETE FROM partitions WHERE uid = ?", {uid}); });
+  submit({.statements = [this, uid] { database_.run("DELETE FROM partitions WHERE uid = ?", {uid}); }, .kept = true});
 }
 
 void Store::record(const model::Event& event) {
-  writer_.post([this, event] {
+  const auto insert = [this, event] {
     database_.run("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
                   {event.time, word(event.severity), event.reason, event.partition, event.partition_uid, event.tenant,
                    event.message});
     database_.run("DELETE FROM events WHERE id <= last_insert_rowid() - ?", {kEventsKept});
+  };
+  const model::AuditRecord record{.time = event.time,
+                                  .actor = daemon_,
+                                  .action = event.reason,
+                                  .partition = event.partition,
+                                  .partition_uid = event.partition_uid,
+                                  .tenant = event.tenant,
+                                  .outcome = event.severity == model::Severity::kWarning ? "warning" : "done",
+                                  .detail = event.message};
+  submit({.statements = insert, .record = record, .kept = true});
+}
+
+std::future<void> Store::audit(model::AuditRecord record) {
+  record.time = timestamp();
+  return submit_awaited({.record = std::move(record), .kept = true});
+}
+
+void Store::audit_refusal(model::AuditRecord record) {
+  record.time = timestamp();
+  std::unique_lock lock(mutex_);
+  if (refusals_.idle()) writer_.post([this] { close_refusal_period(); }, kRefusalPeriod);
+  if (!refusals_.admit(record)) return;
+  lock.unlock();
+  submit({.record = std::move(record), .kept = true});
+}
+
+void Store::publish_heads(Publish publish) {
+  writer_.post([this, to = std::move(publish)] {
+    publish_ = to;
+    tend_soon();
   });
 }
 
 void Store::flush() {
-  writer_.ask([] {}).wait();
+  const auto finish = [this] {
+    close_refusal_period();
+    commit();
+    publish_head(true);
+    database_.checkpoint();
+  };
+  writer_.ask(finish).wait();
 }
 
 std::vector<model::Partition> Store::partitions() {
-  const auto query = [this] { return database_.run("SELECT document FROM partitions ORDER BY id"); };
-  std::vector<model::Partition> partitions;
-  for (const Database::Row& row : writer_.ask(query).get()) {
-    partitions.push_back(model::decode<model::Partition>(row[0], "a partition in the database"));
-  }
-  return partitions;
+  return writer_.ask([this] { return read_partitions(database_); }).get();
 }
 
 std::vector<model::Event> Store::events(const std::optional<std::string>& partition, std::int64_t after_id) {
@@ -70,6 +147,124 @@ std::vector<model::Event> Store::events(const std::optional<std::string>& partit
                       model::parse_word<model::Severity>(row[2]), row[3], row[4], row[5], row[6], row[7]});
   }
   return events;
+}
+
+model::AuditPage Store::audit_page(std::optional<std::int64_t> after, std::int64_t limit) {
+  return writer_.ask([&] { return read_audit(database_, after, limit); }).get();
+}
+
+std::future<void> Store::change(const model::Partition& partition, const char* sql) {
+  Write write{.statements = [this, partition, sql] { database_.run(sql, {model::encode(partition), partition.uid}); }};
+  std::unique_lock lock(mutex_);
+  if (const auto errand = errands_.find(partition.name); errand != errands_.end()) write.record.swap(errand->second);
+  lock.unlock();
+  if (write.record) {
+    write.record->time = timestamp();
+    write.record->partition_uid = partition.uid;
+    write.record->tenant = partition.tenant;
+    write.record->detail = describe(partition.spec);
+  }
+  return submit_awaited(std::move(write));
+}
+
+std::future<void> Store::submit_awaited(Write write) {
+  std::future<void> done = write.waiter.emplace().get_future();
+  submit(std::move(write));
+  return done;
+}
+
+void Store::submit(Write write) {
+  const std::lock_guard lock(mutex_);
+  if (queue_.empty()) writer_.post([this] { commit(); });
+  queue_.push_back(std::move(write));
+}
+
+void Store::commit() {
+  std::vector<Write> writes = std::exchange(backlog_, {});
+  std::unique_lock lock(mutex_);
+  std::ranges::move(std::exchange(queue_, {}), std::back_inserter(writes));
+  lock.unlock();
+  if (writes.empty() && lost_ == 0) return;
+  tend_soon();
+  try {
+    write_all(writes);
+  } catch (const std::exception& error) {
+    if (std::exchange(failure_, error.what()) != error.what()) log_line(failure_);
+    for (Write& write : writes) {
+      if (auto waiter = std::exchange(write.waiter, std::nullopt)) waiter->set_exception(std::current_exception());
+    }
+    return keep_for_later(std::move(writes));
+  }
+  if (!std::exchange(failure_, {}).empty()) log_line("the database takes writes again");
+  for (Write& write : writes) {
+    if (write.rejection && write.kept && write.record) ++lost_;
+    if (!write.waiter) continue;
+    write.rejection ? write.waiter->set_exception(write.rejection) : write.waiter->set_value();
+  }
+}
+
+void Store::write_all(std::vector<Write>& writes) {
+  const bool awaited = std::ranges::any_of(writes, [](const Write& write) { return write.waiter.has_value(); });
+  model::Anchor head = head_;
+  database_.transaction(awaited ? Survives::kPowerLoss : Survives::kKill, [&] {
+    // Records that another program has added are followed. Those that it has removed are too, which leaves a gap.
+    if (const model::Anchor stored = read_audit_head(database_); stored.number > head.number) head = stored;
+    for (Write& write : writes) {
+      try {
+        model::Anchor next = head;
+        database_.step([&] {
+          if (write.statements) write.statements();
+          if (write.record) append_audit(database_, *write.record, next);
+        });
+        head = next;
+        write.rejection = nullptr;
+      } catch (const Rejected&) {
+        write.rejection = std::current_exception();
+      }
+    }
+    if (lost_ == 0) return;
+    const std::string detail = text("{} records were lost, because the database could not be written", lost_);
+    append_audit(database_,
+                 {.time = timestamp(), .actor = daemon_, .action = "audit", .outcome = "failed", .detail = detail},
+                 head);
+  });
+  head_ = head;
+  lost_ = 0;
+}
+
+void Store::keep_for_later(std::vector<Write> writes) {
+  for (Write& write : writes) {
+    if (!write.kept) continue;
+    if (backlog_.size() < kLargestBacklog) {
+      backlog_.push_back(std::move(write));
+    } else if (write.record) {
+      ++lost_;
+    }
+  }
+}
+
+void Store::close_refusal_period() {
+  std::unique_lock lock(mutex_);
+  std::vector<model::AuditRecord> counted = refusals_.close();
+  lock.unlock();
+  for (model::AuditRecord& record : counted) submit({.record = std::move(record), .kept = true});
+}
+
+// An idle store has no timer.
+void Store::tend_soon() {
+  if (std::exchange(tending_due_, true)) return;
+  const auto tend = [this] {
+    tending_due_ = false;
+    publish_head(false);
+    commit();
+  };
+  writer_.post(tend, kTendingDelay);
+}
+
+// A head that power loss could take back would later pass for a cut log.
+void Store::publish_head(bool leaving) {
+  database_.sync();
+  if (publish_ && std::exchange(published_, head_.number) != head_.number) publish_(head_, leaving);
 }
 
 }  // namespace tranche::store

@@ -1,42 +1,127 @@
 // What the daemon must still know after a crash. One thread does all of the work, in the order in which it was asked.
+//
+// Writes that are waiting together share a transaction. It is synced if somebody waits for one of them; otherwise it
+// survives a kill at once, and power loss within a second.
 #pragma once
 
+#include <condition_variable>
+#include <functional>
 #include <future>
+#include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/worker.h"
+#include "model/audit.h"
 #include "model/event.h"
 #include "model/partition.h"
 #include "store/database.h"
+#include "store/refusal_limit.h"
 
 namespace tranche::store {
 
 inline constexpr std::int64_t kEventsKept = 10'000;
+inline constexpr std::size_t kLargestBacklog = 10'000;  // of writes that are kept while the database takes none
+
+// The account of this uid, in the process `pid`. This may wait for a directory service.
+model::Actor actor_of(const char* kind, std::int64_t uid, std::int64_t pid);
 
 class Store {
  public:
-  explicit Store(const std::string& path);
+  // A peer's request to change a partition. While it lasts, the first add() or update() of the partition that it names
+  // commits its record in the same transaction. Errands for one name take turns.
+  class Errand {
+   public:
+    Errand(Store& store, const model::AuditRecord& record);
+    Errand(const Errand&) = delete;
+    Errand& operator=(const Errand&) = delete;
+    ~Errand();
 
-  // The future is ready once the change is committed.
+    // Whether a change has taken the record with it.
+    bool taken() const;
+
+   private:
+    Store& store_;
+    std::string partition_;
+  };
+
+  explicit Store(const std::string& path);
+  ~Store();
+
+  // The one that this process has open at `path`.
+  static Store& at(const std::string& path);
+
+  // The future is ready once the change would survive power loss. If it fails, nothing has changed.
   std::future<void> add(const model::Partition& partition);
   // Replaces the record with its uid, which keeps its place in the order. An erased one stays erased.
   std::future<void> update(const model::Partition& partition);
 
-  // Nobody waits for these. A partition that a crash keeps from being erased is found dead at the next start.
+  // The next four tell of what has happened already, so one that cannot be written is kept and tried again.
+  // A partition that a crash keeps from being erased is found dead at the next start.
   void erase(const std::string& uid);
+  // Also goes into the audit log, as the daemon's doing.
   void record(const model::Event& event);
+  // The future is that of the first try, and is as add()'s.
+  std::future<void> audit(model::AuditRecord record);
+  // Past its account's allowance, it is only counted.
+  void audit_refusal(model::AuditRecord record);
 
-  // Returns when all that was asked before has been done.
+  // Has `publish` told of each new head of the audit log that would survive power loss, at most once a second and by
+  // flush(). It runs on the store's thread, and may block only when `leaving`.
+  using Publish = std::function<void(const model::Anchor& head, bool leaving)>;
+  void publish_heads(Publish publish);
+
+  // Before the daemon exits: writes, syncs and publishes all that was asked before, as far as the disk allows.
   void flush();
+
+  const model::Actor& daemon() const { return daemon_; }
 
   // Oldest first.
   std::vector<model::Partition> partitions();
   std::vector<model::Event> events(const std::optional<std::string>& partition, std::int64_t after_id);
+  model::AuditPage audit_page(std::optional<std::int64_t> after, std::int64_t limit);
 
  private:
+  struct Write {
+    std::function<void()> statements;
+    std::optional<model::AuditRecord> record;
+    bool kept = false;  // for another try, if the database fails
+    std::optional<std::promise<void>> waiter;
+    std::exception_ptr rejection;
+  };
+
+  std::future<void> change(const model::Partition& partition, const char* sql);
+  std::future<void> submit_awaited(Write write);
+  void submit(Write write);
+
+  // On the writer's thread.
+  void commit();
+  void write_all(std::vector<Write>& writes);
+  void keep_for_later(std::vector<Write> writes);
+  void close_refusal_period();
+  void tend_soon();
+  void publish_head(bool leaving);
+
+  const std::string path_;
+  const model::Actor daemon_;
+
+  std::mutex mutex_;  // for the next four
+  std::vector<Write> queue_;
+  RefusalLimit refusals_;
+  std::map<std::string, std::optional<model::AuditRecord>> errands_;  // by partition; empty once taken
+  std::condition_variable errand_ended_;
+
+  // The writer's.
   Database database_;
+  model::Anchor head_;
+  std::int64_t published_ = 0;
+  Publish publish_;
+  std::vector<Write> backlog_;
+  std::int64_t lost_ = 0;  // audit records, since the last one that said so
+  std::string failure_;    // as last logged
+  bool tending_due_ = false;
   Worker writer_{"store"};
 };
 

@@ -1,9 +1,44 @@
 #include "store/store.h"
 
+#include <sys/resource.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "store/schema.h"
 #include "support.h"
 
 namespace tranche::store {
 namespace {
+
+// While it lasts, no file of this process grows past `bytes`.
+class FileSizeLimit {
+ public:
+  explicit FileSizeLimit(rlim_t bytes) {
+    std::signal(SIGXFSZ, SIG_IGN);
+    getrlimit(RLIMIT_FSIZE, &before_);
+    const rlimit limit{bytes, before_.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &limit);
+  }
+  ~FileSizeLimit() { setrlimit(RLIMIT_FSIZE, &before_); }
+
+ private:
+  rlimit before_{};
+};
+
+// The whole log, which must verify.
+std::vector<model::AuditRecord> verified(Store& store) {
+  std::vector<model::AuditRecord> records;
+  model::ChainVerifier verifier({});
+  for (std::int64_t last = 1; std::ssize(records) < last;) {
+    const model::AuditPage page = store.audit_page(std::ssize(records), model::kLargestAuditPage);
+    for (const model::AuditRecord& record : page.records) verifier.add(records.emplace_back(record));
+    last = page.last;
+  }
+  return records;
+}
+
+auto action(const char* value) { return testing::Field(&model::AuditRecord::action, value); }
 
 TEST(Database, AppliesEachMigrationOnceAndRefusesANewerFile) {
   const Scratch scratch;
@@ -18,6 +53,38 @@ TEST(Database, FailedMigrationChangesNothing) {
   const Scratch scratch;
   EXPECT_THAT(refusal([&] { Database(scratch / "db", {"CREATE TABLE t (a); NONSENSE"}); }), HasSubstr("syntax"));
   EXPECT_THAT(Database(scratch / "db", {"CREATE TABLE t (b)"}).run("SELECT b FROM t"), IsEmpty());
+}
+
+TEST(Database, MigrationsAreAllOrNothing) {
+  const Scratch scratch;
+  const char* first = "CREATE TABLE t (a); INSERT INTO t VALUES (1)";
+  Database(scratch / "db", {first}).sync();
+  EXPECT_THAT(refusal([&] { Database(scratch / "db", {first, "DELETE FROM t", "NONSENSE"}); }), HasSubstr("syntax"));
+  EXPECT_THAT(Database(scratch / "db", {first}).run("SELECT a FROM t"), ElementsAre(ElementsAre("1")));
+}
+
+TEST(Database, TransactionIsAllOrNothingAndARejectedStepIsUndoneAlone) {
+  const Scratch scratch;
+  Database database(scratch / "db", {"CREATE TABLE t (a UNIQUE)"});
+  const auto insert_twice = [&] {
+    database.run("INSERT INTO t VALUES (1)");
+    database.run("INSERT INTO t VALUES (1)");
+  };
+  EXPECT_THROW(database.transaction(Survives::kKill, insert_twice), Rejected);
+  database.transaction(Survives::kPowerLoss, [&] {
+    database.run("INSERT INTO t VALUES (2)");
+    EXPECT_THROW(database.step(insert_twice), Rejected);
+  });
+  EXPECT_THAT(database.run("SELECT a FROM t"), ElementsAre(ElementsAre("2")));
+}
+
+TEST(Database, FullDiskAtCreationLeavesNothingInTheWay) {
+  const Scratch scratch;
+  std::optional<FileSizeLimit> full(std::in_place, 0);
+  const std::string message = refusal([&] { open_database(scratch / "db"); });
+  full.reset();
+  EXPECT_THAT(message, HasSubstr("disk"));
+  EXPECT_THAT(Store(scratch / "db").partitions(), IsEmpty());
 }
 
 TEST(Store, DamagedFileIsRefusedAndLeftAsItIs) {
@@ -76,7 +143,7 @@ TEST(Store, ReadsARecordOfTheFirstRelease) {
                 "gpus":[{"index":0,"uuid":"GPU-0","memoryRequestBytes":1073741824,"memoryLimitBytes":1073741824,
                          "memoryUsedBytes":0,"requestedSms":32,"sms":132,"fence":null}],
                 "memoryUsedBytes":0,"processes":0,"refusals":0,"unfencedLaunches":0,"warnings":[],"simulated":false}})";
-  Database(scratch / "db", {""}).run("INSERT INTO partitions (uid, document) VALUES ('5f1c0a9e3b7d2c44', ?)", {record});
+  open_database(scratch / "db").run("INSERT INTO partitions (uid, document) VALUES ('5f1c0a9e3b7d2c44', ?)", {record});
   const model::Partition partition = Store(scratch / "db").partitions().at(0);
   EXPECT_EQ(partition.spec.requested_compute(), Share::percent(25));
   EXPECT_EQ(partition.spec.compute_limit, Share::percent(40));
@@ -95,6 +162,56 @@ TEST(Store, KeepsOnlyTheLatestEvents) {
   ASSERT_EQ(events.size(), kEventsKept);
   EXPECT_EQ(events.front().id, 3);
   EXPECT_EQ(store.events("odd", kEventsKept - 2).size(), 2);
+}
+
+TEST(Store, ChangeAndItsRecordAreCommittedTogetherOrNotAtAll) {
+  const Scratch scratch;
+  Store store(scratch / "db");
+  model::Partition partition = partition_of(kGiB);
+  const auto create = [&](const char* uid) {
+    partition.uid = uid;
+    const Store::Errand errand(store, {.action = "create", .partition = partition.name});
+    store.add(partition).get();
+    EXPECT_TRUE(errand.taken());
+  };
+  create("a");
+  EXPECT_THROW(create("a"), Rejected);
+  open_database(scratch / "db").run("CREATE TRIGGER no BEFORE INSERT ON audit BEGIN SELECT RAISE(FAIL, 'no'); END");
+  EXPECT_THROW(create("b"), Rejected);
+  EXPECT_EQ(store.partitions().size(), 1);
+  EXPECT_THAT(verified(store), ElementsAre(action("create")));
+}
+
+TEST(Store, FullDiskFailsChangesAndKeepsWhatHasHappenedForLater) {
+  const Scratch scratch;
+  Store store(scratch / "db");
+  std::optional<FileSizeLimit> full(std::in_place, std::filesystem::file_size(scratch / "db-wal"));
+  store.record({.reason = "Bypass"});
+  const std::string change = refusal([&] { store.add(partition_of(kGiB)).get(); });
+  for (std::size_t i = 0; i < kLargestBacklog + 1; ++i) store.audit({.action = "release"});
+  store.flush();
+  full.reset();
+  store.flush();
+
+  EXPECT_THAT(change, HasSubstr("disk"));
+  EXPECT_THAT(store.partitions(), IsEmpty());
+  const auto records = verified(store);
+  ASSERT_EQ(records.size(), kLargestBacklog + 1);
+  EXPECT_THAT(records.front(), action("Bypass"));
+  EXPECT_THAT(records.back().detail, HasSubstr("2 records were lost"));
+}
+
+TEST(RefusalLimit, BoundsTheRecordsOfAnyNumberOfAccountsAndLosesNoCount) {
+  RefusalLimit limit;
+  std::int64_t listed = 0;
+  for (int i = 0; i < 10'000; ++i) listed += limit.admit({.time = "t", .actor = {"peer", "", i % 100, i}}) ? 1 : 0;
+  const auto counted = limit.close();
+  EXPECT_EQ(listed, (kAccountsListed + 1) * kRefusalsListed);
+  EXPECT_EQ(counted.size(), kAccountsListed + 1);
+  for (const model::AuditRecord& record : counted) listed += record.count;
+  EXPECT_EQ(listed, 10'000);
+  EXPECT_TRUE(limit.idle());
+  EXPECT_TRUE(limit.admit({.actor = {"peer", "", 0, 0}}));
 }
 
 }  // namespace

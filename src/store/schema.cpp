@@ -1,0 +1,69 @@
+#include "store/schema.h"
+
+#include "model/codec.h"
+
+namespace tranche::store {
+namespace {
+
+// Only the audit log grows without bound. Reading all of a long one would hold up every start.
+constexpr std::int64_t kLargestCheckedWholeBytes = 32 << 20;
+constexpr std::size_t kFirstWithAudit = 2;
+
+// A database's version is the number of these that it has had. Released entries never change.
+std::vector<const char*> migrations() {
+  return {R"(
+    CREATE TABLE partitions (id INTEGER PRIMARY KEY, uid TEXT NOT NULL UNIQUE, document TEXT NOT NULL);
+    CREATE TABLE events (
+      id INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT NOT NULL, severity TEXT NOT NULL, reason TEXT NOT NULL,
+      partition_name TEXT NOT NULL, partition_uid TEXT NOT NULL, tenant TEXT NOT NULL, message TEXT NOT NULL);
+    CREATE INDEX events_by_partition ON events (partition_name)
+  )",
+          R"(
+    CREATE TABLE audit (
+      number INTEGER PRIMARY KEY, time TEXT NOT NULL, actor TEXT NOT NULL, account TEXT NOT NULL,
+      uid INTEGER NOT NULL, pid INTEGER NOT NULL, action TEXT NOT NULL, partition_name TEXT NOT NULL,
+      partition_uid TEXT NOT NULL, tenant TEXT NOT NULL, outcome TEXT NOT NULL, detail TEXT NOT NULL,
+      count INTEGER NOT NULL, hash TEXT NOT NULL) STRICT;
+    CREATE TRIGGER audit_is_not_edited BEFORE UPDATE ON audit
+      BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;
+    CREATE TRIGGER audit_is_not_cut BEFORE DELETE ON audit
+      BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END
+  )"};
+}
+
+void inspect(Database& database, std::size_t version) {
+  if (version < kFirstWithAudit || database.size_bytes() <= kLargestCheckedWholeBytes) {
+    database.check_integrity();
+  } else {
+    for (const auto& table : database.run("SELECT name FROM sqlite_schema WHERE type = 'table' AND name != 'audit'")) {
+      database.check_integrity(table[0]);
+    }
+    database.run("SELECT max(hash) FROM (SELECT hash FROM audit ORDER BY number DESC LIMIT 10000)");
+  }
+  read_partitions(database);
+  for (const Database::Row& row : database.run("SELECT severity, min(id) FROM events GROUP BY severity")) {
+    try {
+      model::parse_word<model::Severity>(row[0]);
+    } catch (const Error&) {
+      database.fail_damaged(text("event {} has the severity {}", row[1], quote(row[0])));
+    }
+  }
+}
+
+}  // namespace
+
+Database open_database(const std::string& path) { return {path, migrations(), inspect}; }
+
+std::vector<model::Partition> read_partitions(Database& database) {
+  std::vector<model::Partition> partitions;
+  for (const Database::Row& row : database.run("SELECT id, document FROM partitions ORDER BY id")) {
+    try {
+      partitions.push_back(model::decode<model::Partition>(row[1], text("row {} of its partitions", row[0])));
+    } catch (const Error& error) {
+      database.fail_damaged(error.what());
+    }
+  }
+  return partitions;
+}
+
+}  // namespace tranche::store
