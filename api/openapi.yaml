@@ -176,6 +176,26 @@ paths:
                 required: [items]
                 properties: {items: {type: array, items: {$ref: "#/components/schemas/Event"}}}
         default: {$ref: "#/components/responses/Problem"}
+  /audit:
+    get:
+      operationId: listAuditRecords
+      summary: A page of the audit log, oldest first
+      description: For the next page, pass the number of this one's last record as `after`.
+      parameters:
+        - {name: after, in: query, description: Only those with a higher number, schema: {type: integer, format: int64}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 1000}}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, last]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/AuditRecord"}}
+                  last: {type: integer, description: "The number of the log's newest record, or 0"}
+        default: {$ref: "#/components/responses/Problem"}
   /checks:
     post:
       operationId: runChecks
@@ -446,6 +466,40 @@ components:
             required: [hostPath, containerPath, readOnly]
             properties: {hostPath: {type: string}, containerPath: {type: string}, readOnly: {type: boolean}}
         devices: {type: array, items: {type: string}}
+    AuditRecord:
+      type: object
+      description: docs/audit.md lists the actions, and says how the hash is computed
+      required: [apiVersion, kind, metadata, spec, status]
+      properties:
+        apiVersion: {const: tranche/v1}
+        kind: {const: AuditRecord}
+        metadata:
+          type: object
+          required: [name, tenant]
+          properties:
+            name: {type: string, pattern: "^[0-9]+$", description: "Its number, from 1 and without gaps"}
+            tenant: {type: [string, "null"]}
+        spec: {type: object}
+        status:
+          type: object
+          required: [time, actor, action, partition, partitionUid, outcome, detail, count, hash]
+          properties:
+            time: {type: string, format: date-time}
+            actor:
+              type: object
+              required: [kind, account, uid, pid]
+              properties:
+                kind: {enum: [peer, daemon]}
+                account: {type: [string, "null"]}
+                uid: {type: [integer, "null"]}
+                pid: {type: [integer, "null"]}
+            action: {type: string}
+            partition: {type: [string, "null"]}
+            partitionUid: {type: [string, "null"]}
+            outcome: {enum: [done, warning, refused, failed]}
+            detail: {type: string}
+            count: {type: integer, minimum: 1, description: Above 1 where it stands for a flood of refusals}
+            hash: {type: string, pattern: "^[0-9a-f]{64}$"}
     Event:
       type: object
       required: [apiVersion, kind, metadata, spec, status]

@@ -24,6 +24,14 @@ std::optional<std::string> parameter(const std::map<std::string, std::string>& q
   return found != query.end() ? std::optional(found->second) : std::nullopt;
 }
 
+std::optional<std::int64_t> integer_parameter(const std::map<std::string, std::string>& query,
+                                              const std::string& name) {
+  const auto digits = parameter(query, name);
+  const auto value = digits ? parse_integer<std::int64_t>(*digits) : std::nullopt;
+  if (digits && !value) fail(Code::kInvalid, "{}={} is not a whole number", name, quote(*digits));
+  return value;
+}
+
 }  // namespace
 
 void Api::add_host_routes(control::Control& control, const control::Machine& machine, std::function<void()> exit) {
@@ -57,53 +65,81 @@ void Api::add_host_routes(control::Control& control, const control::Machine& mac
     return reply(control.events(parameter(call.query, "partition"), *id));
   };
 
-  const auto shutdown = [&control, then = std::move(exit)](const Call&) {
+  const auto audit = [this](const Call& call) {
+    const auto after = integer_parameter(call.query, "after");
+    const std::int64_t limit = integer_parameter(call.query, "limit").value_or(model::kLargestAuditPage);
+    if (limit < 1 || limit > model::kLargestAuditPage) {
+      fail(Code::kInvalid, "limit={} is not from 1 to {}", limit, model::kLargestAuditPage);
+    }
+    return http::Response{.body = model::encode_audit(store_.audit_page(after, limit))};
+  };
+
+  const auto checks = [&](const Call& call) {
+    const std::vector<model::Check> results = run_checks(control, machine);
+    audit_if_possible(call.record);
+    return reply(results);
+  };
+
+  const auto shutdown = [this, &control, then = std::move(exit)](const Call& call) {
     control.shut_down();
+    audit_if_possible(call.record);
+    store_.flush();
     return http::Response{.status = kNoContent, .then = then};
   };
 
-  routes_.insert(routes_.end(),
-                 {{"GET", "/host", {}, host},
-                  {"GET", "/gpus", {"select"}, gpus},
-                  {"GET", "/tenants", {}, [&](const Call&) { return reply(control.tenants()); }},
-                  {"GET", "/tenants/{name}", {}, tenant},
-                  {"GET", "/events", {"partition", "after"}, events},
-                  {"POST", "/checks", {}, [&](const Call&) { return reply(run_checks(control, machine)); }},
-                  {"POST", "/shutdown", {}, shutdown}});
+  routes_.insert(routes_.end(), {{"GET", "/host", {}, host},
+                                 {"GET", "/gpus", {"select"}, gpus},
+                                 {"GET", "/tenants", {}, [&](const Call&) { return reply(control.tenants()); }},
+                                 {"GET", "/tenants/{name}", {}, tenant},
+                                 {"GET", "/events", {"partition", "after"}, events},
+                                 {"GET", "/audit", {"after", "limit"}, audit},
+                                 {"POST", "/checks", {}, checks, "check"},
+                                 {"POST", "/shutdown", {}, shutdown, "shutdown"}});
 }
 
 void Api::add_partition_routes(control::Control& control) {
   const auto create = [&](const Call& call) {
     const auto manifest = model::Document::from_json(call.request.body, kBody);
-    return reply(control.create(model::read_manifest(manifest.root()), call.request.peer.pid), kCreated);
+    const model::Partition wanted = model::read_manifest(manifest.root());
+    call.record.partition = wanted.name;
+    call.record.tenant = wanted.tenant;
+    return reply(audited(call, [&] { return control.create(wanted, call.request.peer.pid); }), kCreated);
   };
 
   const auto resize = [&](const Call& call) {
-    return reply(control.resize(call.name, model::decode<model::PartitionPatch>(call.request.body, kBody)));
+    const auto patch = model::decode<model::PartitionPatch>(call.request.body, kBody);
+    return reply(audited(call, [&] { return control.resize(call.name, patch); }));
   };
 
   const auto remove = [&](const Call& call) {
-    control.remove(call.name, parameter(call.query, "uid"));
+    const auto uid = parameter(call.query, "uid");
+    if (uid) call.record.action = "release";
+    control.remove(call.name, uid);
+    call.record.partition_uid = uid.value_or("");
+    audit_if_possible(call.record);
     return http::Response{kNoContent};
   };
 
   const auto signal = [&](const Call& call) {
-    control.signal(call.name, model::decode<model::SignalRequest>(call.request.body, kBody));
+    const auto request = model::decode<model::SignalRequest>(call.request.body, kBody);
+    control.signal(call.name, request);
+    call.record.detail = text("signal {} to process {}", request.signal, request.process.pid);
+    audit_if_possible(call.record);
     return http::Response{kNoContent};
   };
 
   routes_.insert(
       routes_.end(),
       {{"GET", "/partitions", {}, [&](const Call&) { return reply(control.partitions()); }},
-       {"POST", "/partitions", {}, create},
+       {"POST", "/partitions", {}, create, "create"},
        {"GET", "/partitions/{name}", {}, [&](const Call& call) { return reply(control.partition(call.name)); }},
-       {"PATCH", "/partitions/{name}", {}, resize},
-       {"DELETE", "/partitions/{name}", {"uid"}, remove},
+       {"PATCH", "/partitions/{name}", {}, resize, "resize"},
+       {"DELETE", "/partitions/{name}", {"uid"}, remove, "delete"},
        {"GET",
         "/partitions/{name}/launch",
         {},
         [&](const Call& call) { return reply(control.launch_spec(call.name)); }},
-       {"POST", "/partitions/{name}/signal", {}, signal}});
+       {"POST", "/partitions/{name}/signal", {}, signal, "signal"}});
 }
 
 }  // namespace tranche::api

@@ -17,6 +17,7 @@ struct CommandLine {
   RunFlags run;
   ResizeFlags resize;
   GetFlags get;
+  AuditFlags audit;
   ServeFlags serve;
   std::string name;  // exec's partition, or the shim's directory
 };
@@ -55,6 +56,13 @@ void declare_resize(CLI::App* resize, ResizeFlags& flags) {
   }
 }
 
+void declare_audit(CLI::App* audit, AuditFlags& flags) {
+  add(audit, "-o,--output", "FORMAT", flags.output, "table (default), json or yaml");
+  add(audit, "--after", "NUMBER", flags.after, "Only the records that follow this one");
+  audit->add_flag("--verify", flags.verify, "Check the chain of hashes, and name the first record that breaks it");
+  audit->add_option("--anchor", flags.anchors, "With --verify: heads from the system log")->type_name("NUMBER:HASH");
+}
+
 void declare(CLI::App& app, CommandLine& line) {
   app.fallthrough()->require_subcommand(0, 1);
   app.set_version_flag("--version", "tranche " TRANCHE_VERSION);
@@ -72,6 +80,8 @@ void declare(CLI::App& app, CommandLine& line) {
   get->add_option("KIND", line.get.kind, "gpus, partitions, tenants or events")->required();
   add(get, "NAME", "", line.get.name, "Only this one; for events, only this partition's");
   get->add_option("-o,--output", line.get.output, "table (default), json or yaml")->type_name("FORMAT");
+
+  declare_audit(app.add_subcommand("audit", "Print or verify the audit log"), line.audit);
 
   app.add_subcommand("doctor", "Check what works on this machine");
   app.add_subcommand("shutdown", "Stop the daemon, its partitions and its MPS daemon");
@@ -106,6 +116,7 @@ int dispatch(const std::string& verb, const CommandLine& line, const std::vector
   if (!command.empty()) fail(Code::kInvalid, "`tranche {}` takes no command; drop what follows --", verb);
   if (verb == "resize") return resize(context, line.resize);
   if (verb == "get") return get(context, line.get);
+  if (verb == "audit") return audit(context, line.audit);
   if (verb == "doctor") return doctor(context);
   if (verb == "shutdown") return shutdown(context);
   if (verb == "serve") serve(context, line.serve);

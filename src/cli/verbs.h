@@ -37,6 +37,12 @@ struct GetFlags {
   std::string output = "table";
 };
 
+struct AuditFlags {
+  Flag output, after;
+  bool verify = false;
+  std::vector<std::string> anchors;
+};
+
 struct ServeFlags {
   Flag config, listen;
   bool on_demand = false;     // standard error is a pipe to whoever waits for the daemon to be ready
@@ -47,6 +53,7 @@ int run(const Context& context, const RunFlags& flags);
 int exec(const Context& context, const std::string& name);
 int resize(const Context& context, const ResizeFlags& flags);
 int get(const Context& context, const GetFlags& flags);
+int audit(const Context& context, const AuditFlags& flags);
 int doctor(const Context& context);
 int shutdown(const Context& context);
 [[noreturn]] void serve(const Context& context, const ServeFlags& flags);

@@ -24,6 +24,12 @@ Value decode(const std::string& body) {
   }
 }
 
+[[noreturn]] void fail_as_older() {
+  fail(Code::kRefused,
+       "the daemon is of an older release, which cannot do this; send it SIGTERM, which leaves its partitions "
+       "running, and try again");
+}
+
 }  // namespace
 
 std::optional<model::Host> Client::host() const {
@@ -57,6 +63,15 @@ std::vector<model::Event> Client::events(const Name& partition, std::uint64_t af
   return decode<std::vector<model::Event>>(call("GET", text("/events?after={}{}", after_id, filter), {}, patience));
 }
 
+model::AuditPage Client::audit(std::optional<std::int64_t> after) const {
+  try {
+    return decode<model::AuditPage>(call("GET", after ? text("/audit?after={}", *after) : "/audit"));
+  } catch (const Error& error) {
+    if (error.code() == Code::kNotFound) fail_as_older();
+    throw;
+  }
+}
+
 model::Partition Client::create(const model::Partition& partition) const {
   return decode<model::Partition>(call("POST", "/partitions", model::encode_manifest(partition)));
 }
@@ -86,11 +101,7 @@ void Client::shut_down() const { call("POST", "/shutdown", {}, kTimeToStop); }
 std::string Client::call(const char* method, const std::string& path, const std::string& body,
                          Duration patience) const {
   http::Response response = http::exchange(socket_path_, {method, "/api/v1" + path, body}, patience);
-  if (response.status == kMethodNotAllowed) {
-    fail(Code::kRefused,
-         "the daemon is of an older release, which cannot do this; send it SIGTERM, which leaves its partitions "
-         "running, and try again");
-  }
+  if (response.status == kMethodNotAllowed) fail_as_older();
   if (response.status >= 300)
     throw Error(http::code_of(response.status), decode<model::Problem>(response.body).message);
   return std::move(response.body);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/audit.h"
 #include "model/event.h"
 #include "model/host.h"
 #include "model/launch_spec.h"
@@ -28,6 +29,9 @@ class Client {
   std::vector<model::Tenant> tenants(const Name& name) const;
   std::vector<model::Event> events(const Name& partition, std::uint64_t after_id = 0,
                                    Duration patience = kUsualPatience) const;
+
+  // The next records, from the first if there is no `after`.
+  model::AuditPage audit(std::optional<std::int64_t> after) const;
 
   model::Partition create(const model::Partition& partition) const;
   model::Partition resize(const std::string& partition, const model::PartitionPatch& patch) const;
