@@ -21,7 +21,7 @@ MAY_USE: dict[str, set[str]] = {
     "host": COMMON | {"wire", "policy"},
     "control": COMMON | {"policy", "device", "store", "launch", "host"},
     "telemetry": COMMON | {"device", "store", "host"},
-    "api": COMMON | {"control", "telemetry", "http"},
+    "api": COMMON | {"control", "telemetry", "store", "http"},
     "client": COMMON | {"http"},
 }
 MAY_USE["cli"] = set(MAY_USE) - {"guest", "sim"}

@@ -17,7 +17,12 @@ class TrancheDaemon:
         self.binary = str(binary)
         # A simulation that the caller's shell asks for must not pass for a measurement.
         inherited = {name: value for name, value in os.environ.items() if name != "TRANCHE_SIMULATE"}
-        self.env = {**inherited, **variables, "TRANCHE_STATE_DIR": str(state)}
+        self.env = {
+            **inherited,
+            **variables,
+            "TRANCHE_STATE_DIR": str(state),
+            "TRANCHE_SYSLOG": str(state / "syslog.sock"),
+        }
         self._pid_file = state / "daemon.pid"
 
     @property

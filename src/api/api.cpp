@@ -50,7 +50,7 @@ std::string without_request(const Error& error) {
 }  // namespace
 
 Api::Api(control::Control& control, const control::Machine& machine, std::function<void()> exit)
-    : store_(store::Store::at(machine.state().database())), system_log_(machine.state().root()) {
+    : store_(control.store()), system_log_(machine.state().root()) {
   add_host_routes(control, machine, std::move(exit));
   add_partition_routes(control);
   store_.publish_heads([this](const model::Anchor& head, bool leaving) { system_log_.publish(head, leaving); });

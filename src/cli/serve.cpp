@@ -136,6 +136,7 @@ void serve(const Context& context, const ServeFlags& flags) {
       control.shut_down();
     } else {
       log_line("leaving the partitions running for the next daemon; `tranche shutdown` ends them");
+      control.store().flush();
     }
     leave(state, 0);
   } catch (const Error& error) {

@@ -32,11 +32,14 @@ class Control {
   model::LaunchSpec launch_spec(const std::string& name);
   void signal(const std::string& name, const model::SignalRequest& request);
 
-  // Returns when the change is committed and granted, and waits for neither NVML nor MPS. A failure changes nothing.
+  // Returns when the change is committed and granted, and asks NVML only about a memory limit. A failure changes
+  // nothing.
   model::Partition resize(const std::string& name, const model::PartitionPatch& patch);
 
   // Returns when it and its processes are gone. Only its owner need give the `uid`.
   void remove(const std::string& name, const std::optional<std::string>& uid);
+
+  store::Store& store() { return store_; }
 
   // Why MPS does not work, or nothing. This starts it.
   std::string try_mps() { return mps_.check(); }
@@ -49,8 +52,8 @@ class Control {
   LivePartition& find(const std::string& name);
   model::PartitionStatus admit(const model::Partition& partition, const std::vector<host::CardCensus>& survey,
                                const std::string& mps_obstacle);
-  model::Partition admit_resize(const model::Partition& partition, const model::PartitionPatch& patch);
-  Reconciler::Creation set_compute(LivePartition& live, const model::Partition& wanted);
+  model::Partition admit_resize(const model::Partition& partition, const model::PartitionPatch& patch,
+                                const std::vector<host::CardCensus>& survey);
   model::Tenant tenant_of(const model::Partition& partition);
 
   void undo_resize(const model::Partition& before);

@@ -16,9 +16,6 @@ namespace {
 
 constexpr Duration kTendingDelay = 1s;
 
-std::mutex open_stores_mutex;
-std::map<std::string, Store*> open_stores;
-
 std::string describe(const model::PartitionSpec& spec) {
   return text("memory {}, limit {}; compute {}, limit {}; priority {}", spell(spec.memory_request),
               spell(spec.memory_limit), spell(spec.requested_compute()),
@@ -52,23 +49,9 @@ bool Store::Errand::taken() const {
 }
 
 Store::Store(const std::string& path)
-    : path_(path),
-      daemon_(actor_of("daemon", geteuid(), getpid())),
+    : daemon_(actor_of("daemon", geteuid(), getpid())),
       database_(open_database(path)),
-      head_(read_audit_head(database_)) {
-  const std::lock_guard lock(open_stores_mutex);
-  open_stores.try_emplace(path_, this);
-}
-
-Store::~Store() {
-  const std::lock_guard lock(open_stores_mutex);
-  std::erase_if(open_stores, [this](const auto& entry) { return entry.second == this; });
-}
-
-Store& Store::at(const std::string& path) {
-  const std::lock_guard lock(open_stores_mutex);
-  return *open_stores.at(path);
-}
+      head_(read_audit_head(database_)) {}
 
 std::future<void> Store::add(const model::Partition& partition) {
   return change(partition, "INSERT INTO partitions (document, uid) VALUES (?, ?)");

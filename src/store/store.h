@@ -48,10 +48,6 @@ class Store {
   };
 
   explicit Store(const std::string& path);
-  ~Store();
-
-  // The one that this process has open at `path`.
-  static Store& at(const std::string& path);
 
   // The future is ready once the change would survive power loss. If it fails, nothing has changed.
   std::future<void> add(const model::Partition& partition);
@@ -104,7 +100,6 @@ class Store {
   void tend_soon();
   void publish_head(bool leaving);
 
-  const std::string path_;
   const model::Actor daemon_;
 
   std::mutex mutex_;  // for the next four

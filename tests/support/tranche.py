@@ -57,7 +57,7 @@ def processes_of(state_dir):
 class Tranche:
     def __init__(self, state_dir, env):
         self.state_dir = state_dir
-        self.env = env | {"TRANCHE_STATE_DIR": str(state_dir)}
+        self.env = {"TRANCHE_SYSLOG": str(state_dir / "syslog.sock")} | env | {"TRANCHE_STATE_DIR": str(state_dir)}
         self._started = []
         self._agents = []
 
