@@ -102,12 +102,13 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     patch:
       operationId: resizePartition
-      summary: Change a running partition's compute request or limit
+      summary: Change a running partition's memory or compute
       description: |
         The body is a JSON merge patch: what is left out stays, and null drops a setting. The reply follows the commit
         and the grant, and a refusal changes nothing. A request above the limit gets 400, as does any other key. A
-        request that does not fit on each of the partition's GPUs or in its tenant's quota gets 409, as does a
-        partition that is stopping. A request that does not grow always fits.
+        size that does not fit on each of the partition's GPUs or in its tenant's quota gets 409, as does a partition
+        that is stopping. What does not grow always fits. A memory limit below what is in use is pending: see
+        memoryExcessBytes.
       requestBody:
         required: true
         content:
@@ -376,6 +377,14 @@ components:
           type: object
           additionalProperties: false
           properties:
+            memory:
+              oneOf:
+                - {$ref: "#/components/schemas/Size", description: Sets the request and the limit}
+                - type: object
+                  additionalProperties: false
+                  properties:
+                    request: {$ref: "#/components/schemas/Size"}
+                    limit: {$ref: "#/components/schemas/Size"}
             compute:
               oneOf:
                 - {$ref: "#/components/schemas/Share", description: "Sets the request, and keeps the limit"}
@@ -424,14 +433,15 @@ components:
             simulated: {type: boolean}
     Placement:
       type: object
-      required: [index, uuid, memoryRequestBytes, memoryLimitBytes, memoryUsedBytes, requestedSms, sms, fence,
-                 busyPercent, computeUsedPercent, timeShare]
+      required: [index, uuid, memoryRequestBytes, memoryLimitBytes, memoryUsedBytes, memoryExcessBytes, requestedSms,
+                 sms, fence, busyPercent, computeUsedPercent, timeShare]
       properties:
         index: {$ref: "#/components/schemas/Count", description: On the host}
         uuid: {type: string}
         memoryRequestBytes: {$ref: "#/components/schemas/Count"}
         memoryLimitBytes: {$ref: "#/components/schemas/Count"}
         memoryUsedBytes: {$ref: "#/components/schemas/Count"}
+        memoryExcessBytes: {$ref: "#/components/schemas/Count", description: What it has yet to free after a shrink}
         requestedSms: {$ref: "#/components/schemas/Count", description: The compute request after rounding}
         sms: {$ref: "#/components/schemas/Count", description: That its kernels may run on}
         fence:

@@ -41,9 +41,9 @@ Table tabulate(const std::vector<model::Partition>& partitions) {
     }
     table.push_back({partition.name, partition.tenant, word(status.state), join(gpus, ","), word(status.isolation),
                      word(partition.spec.priority), approximate(status.memory_used_bytes()),
-                     approximate(status.memory_limit_bytes()), share(partition.spec.requested_compute()),
-                     join(sms, ","), std::to_string(status.processes), std::to_string(status.refusals),
-                     reading(status.compute_used_percent())});
+                     approximate(status.memory_limit_bytes()) + (status.memory_excess_bytes() > 0 ? " (pending)" : ""),
+                     share(partition.spec.requested_compute()), join(sms, ","), std::to_string(status.processes),
+                     std::to_string(status.refusals), reading(status.compute_used_percent())});
   }
   return table;
 }

@@ -47,11 +47,12 @@ void declare_run(CLI::App* run, RunFlags& flags) {
 
 void declare_resize(CLI::App* resize, ResizeFlags& flags) {
   resize->add_option("NAME", flags.name, "The partition")->required();
+  add(resize, "--memory", "SIZE", flags.memory, "Memory on each GPU, as the request and the limit");
+  add(resize, "--memory-limit", "SIZE", flags.memory_limit, "A ceiling above that");
   add(resize, "--compute", "P%", flags.compute, "The share of each GPU to request; 0% is no request");
   add(resize, "--compute-limit", "P%", flags.compute_limit, "The most of each GPU that it may use; 100% is no limit");
   // Known so that they can be refused with a reason.
-  for (const char* name : {"--memory", "--memory-limit", "--priority", "--isolation", "--trust", "--gpu", "--gpus",
-                           "--tenant", "--suspend-after"}) {
+  for (const char* name : {"--priority", "--isolation", "--trust", "--gpu", "--gpus", "--tenant", "--suspend-after"}) {
     add(resize, name, "", flags.fixed[name], "")->group("");
   }
 }
@@ -74,7 +75,7 @@ void declare(CLI::App& app, CommandLine& line) {
   exec->add_option("NAME", line.name, "The partition")->required();
   exec->footer("The command comes last:  tranche exec chat -- nvidia-smi");
 
-  declare_resize(app.add_subcommand("resize", "Change a running partition's compute request or limit"), line.resize);
+  declare_resize(app.add_subcommand("resize", "Change a running partition's memory or compute"), line.resize);
 
   CLI::App* get = app.add_subcommand("get", "List GPUs, partitions, tenants or events");
   get->add_option("KIND", line.get.kind, "gpus, partitions, tenants or events")->required();

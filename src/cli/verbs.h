@@ -27,7 +27,7 @@ struct RunFlags {
 
 struct ResizeFlags {
   std::string name;
-  Flag compute, compute_limit;
+  Flag memory, memory_limit, compute, compute_limit;
   std::map<std::string, Flag> fixed;  // the flags of `run` for what cannot change
 };
 

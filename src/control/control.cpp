@@ -14,8 +14,9 @@ namespace {
 using model::Isolation;
 using model::Severity;
 
-bool same_compute(const model::PartitionSpec& a, const model::PartitionSpec& b) {
-  return a.requested_compute() == b.requested_compute() && a.compute_limit == b.compute_limit;
+bool same_sizes(const model::PartitionSpec& a, const model::PartitionSpec& b) {
+  return a.requested_compute() == b.requested_compute() && a.compute_limit == b.compute_limit &&
+         a.memory_request == b.memory_request && a.memory_limit == b.memory_limit;
 }
 
 }  // namespace
@@ -151,16 +152,18 @@ void Control::signal(const std::string& name, const model::SignalRequest& reques
 }
 
 model::Partition Control::resize(const std::string& name, const model::PartitionPatch& patch) {
+  // Compute requests are the roster's own arithmetic, so for them a blank survey will do.
+  const auto survey = patch.memory_limit ? machine_.survey() : std::vector<host::CardCensus>(machine_.gpus().size());
   const std::lock_guard admitting(admitting_);
   std::optional<model::Partition> before;  // once there is something to undo
   try {
     auto change = reconciler_.call([&]() -> std::optional<Reconciler::Creation> {
       LivePartition& live = find(name);
       reconciler_.tend(live);
-      const model::Partition resized = admit_resize(live.partition, patch);
-      if (same_compute(resized.spec, live.partition.spec)) return std::nullopt;
+      const model::Partition resized = admit_resize(live.partition, patch, survey);
+      if (same_sizes(resized.spec, live.partition.spec)) return std::nullopt;
       before = live.partition;
-      return set_compute(live, resized);
+      return reconciler_.resize(live, resized);
     });
     if (change) {
       change->fenced.get();
@@ -222,25 +225,21 @@ model::PartitionStatus Control::admit(const model::Partition& partition, const s
          partition.name);
   }
   reconciler_.tend_all();
-  return policy::admit(partition, {roster.attribute(survey).cards, tenant, mps_obstacle});
+  return policy::admit(partition, {roster.attribute(survey).cards, tenant, mps_obstacle, config_.placement});
 }
 
-model::Partition Control::admit_resize(const model::Partition& partition, const model::PartitionPatch& patch) {
-  // Requests are the roster's own arithmetic, so a blank survey will do.
-  const std::vector<host::CardCensus> blank(machine_.gpus().size());
-  policy::Snapshot snapshot{reconciler_.roster().attribute(blank).cards};
+model::Partition Control::admit_resize(const model::Partition& partition, const model::PartitionPatch& patch,
+                                       const std::vector<host::CardCensus>& survey) {
+  if (patch.memory_limit) reconciler_.tend_all();
+  policy::Snapshot snapshot{reconciler_.roster().attribute(survey).cards};
   // A partition whose tenant has left the configuration can still shrink.
-  if (patch.applied_to(partition.spec).requested_compute() > partition.spec.requested_compute()) {
-    snapshot.tenant = tenant_of(partition);
+  model::Partition resized = policy::admit_resize(partition, patch, snapshot);
+  if (resized.spec.requested_compute() <= partition.spec.requested_compute() &&
+      resized.status.memory_limit_bytes() <= partition.status.memory_limit_bytes()) {
+    return resized;
   }
+  snapshot.tenant = tenant_of(partition);
   return policy::admit_resize(partition, patch, snapshot);
-}
-
-Reconciler::Creation Control::set_compute(LivePartition& live, const model::Partition& wanted) {
-  for (std::size_t gpu = 0; gpu < wanted.status.gpus.size(); ++gpu) {
-    live.partition.status.gpus[gpu].requested_sms = wanted.status.gpus[gpu].requested_sms;
-  }
-  return reconciler_.resize(live, wanted.spec);
 }
 
 model::Tenant Control::tenant_of(const model::Partition& partition) {
@@ -260,7 +259,7 @@ void Control::undo_resize(const model::Partition& before) {
     auto change = reconciler_.call([&]() -> std::optional<Reconciler::Creation> {
       LivePartition* live = reconciler_.roster().with_uid(before.uid);
       if (live == nullptr) return std::nullopt;
-      return set_compute(*live, before);
+      return reconciler_.resize(*live, before);
     });
     if (!change) return;
     change->fenced.get();

@@ -44,6 +44,27 @@ std::string describe_compute(const model::PartitionSpec& spec) {
   return text("request {}, limit {}", spell(spec.requested_compute()), limit ? spell(*limit) : "none");
 }
 
+std::string describe_memory(const model::PartitionSpec& spec) {
+  return text("request {}, limit {}", spell(spec.memory_request), spell(spec.memory_limit));
+}
+
+std::string describe_change(const model::PartitionSpec& before, const model::PartitionSpec& after) {
+  std::vector<std::string> changes;
+  for (const auto& [what, describe] :
+       {std::pair("memory", &describe_memory), std::pair("compute", &describe_compute)}) {
+    if (describe(before) != describe(after))
+      changes.push_back(text("{} {}; it was {}", what, describe(after), describe(before)));
+  }
+  return join(changes, "; ");
+}
+
+void grant_memory(const LivePartition& live) {
+  unsigned gpu = 0;
+  for (const model::Placement& placement : live.partition.status.gpus) {
+    live.directory->set_memory_limit(gpu++, placement.memory_limit_bytes);
+  }
+}
+
 }  // namespace
 
 std::string new_uid() {
@@ -58,7 +79,7 @@ Reconciler::Reconciler(Machine& machine, MpsService& mps, store::Store& store, c
       stop_grace_(config.stop_grace),
       arbiter_(layouts_of(machine.gpus()), config.borrowers_window,
                [this](const host::PartitionDirectory& directory) { tend_soon(base_name(directory.path())); }),
-      roster_(machine.gpus(), config.tenants, arbiter_) {}
+      roster_(machine.gpus(), config, arbiter_) {}
 
 // This one runs on the arbiter's thread. The delay bounds what a flood of notices can cost.
 void Reconciler::tend_soon(const std::string& uid) {
@@ -82,6 +103,7 @@ void Reconciler::adopt(model::Partition partition) {
     }
     partition.status.state = State::kRunning;
     LivePartition& live = enrol(partition);
+    grant_memory(live);  // the last daemon may have died between a grant and its commit
     if (live.keepers.owned()) record(live, Severity::kNormal, "Adopted", "taken over by a new daemon");
     tend(live);
     // Not until all have been adopted, or the first would be lent what belongs to the rest.
@@ -138,11 +160,13 @@ Reconciler::Creation Reconciler::create(const model::Partition& partition, std::
   return creation;
 }
 
-Reconciler::Creation Reconciler::resize(LivePartition& live, const model::PartitionSpec& spec) {
-  const model::PartitionSpec before = std::exchange(live.partition.spec, spec);
+Reconciler::Creation Reconciler::resize(LivePartition& live, const model::Partition& wanted) {
+  const model::PartitionSpec before = std::exchange(live.partition.spec, wanted.spec);
+  live.partition.status.gpus = wanted.status.gpus;
+  grant_memory(live);
+  tend(live);
   Creation change{store_.update(live.partition), arbiter_.settle(roster_.claims())};
-  record(live, Severity::kNormal, "Resized",
-         text("compute {}; it was {}", describe_compute(spec), describe_compute(before)));
+  record(live, Severity::kNormal, "Resized", describe_change(before, wanted.spec));
   live.directory->record(live.partition);
   return change;
 }
@@ -164,6 +188,9 @@ void Reconciler::tend(LivePartition& live) {
     return stop(live, Severity::kWarning, "LedgerDamaged",
                 "stopping the partition: its ledger or grant was overwritten or cut short, so its limit cannot be "
                 "enforced; find what writes to TRANCHE_PARTITION_DIR");
+  }
+  for (unsigned gpu = 0; gpu < status.gpus.size(); ++gpu) {
+    status.gpus[gpu].memory_tolerated_bytes = live.directory->follow_shrink(gpu, live.attendance.used_bytes[gpu]);
   }
   if (under_mps(live) && live.attendance.mps_was_missed && !std::exchange(live.mps_miss_reported, true)) {
     record(

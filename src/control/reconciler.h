@@ -46,8 +46,8 @@ class Reconciler {
   };
   Creation create(const model::Partition& partition, std::optional<ProcessId> creator);
 
-  // Gives it a spec that has been admitted.
-  Creation resize(LivePartition& live, const model::PartitionSpec& spec);
+  // Gives it the spec and the sizes of `wanted`, which have been admitted.
+  Creation resize(LivePartition& live, const model::Partition& wanted);
 
   // Brings its figures and state up to date.
   void tend(LivePartition& live);

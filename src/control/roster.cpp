@@ -42,6 +42,13 @@ class Owners {
   std::map<ProcessId, const LivePartition*> by_seat_;
 };
 
+// What it must still free to be within a limit that was lowered.
+std::uint64_t excess_bytes(const LivePartition& live, std::size_t gpu) {
+  const model::Placement& placement = live.partition.status.gpus[gpu];
+  return minus(std::min(live.attendance.used_bytes[gpu], placement.memory_tolerated_bytes),
+               placement.memory_limit_bytes);
+}
+
 policy::Resident resident(const LivePartition& live, std::size_t gpu, const std::vector<host::Presence>& presences) {
   const model::PartitionStatus& status = live.partition.status;
   std::uint64_t listed_bytes = 0;
@@ -52,7 +59,7 @@ policy::Resident resident(const LivePartition& live, std::size_t gpu, const std:
   std::size_t contexts = status.gpus.size() - 1;
   for (const host::Attendee& attendee : live.attendance.attendees) contexts += attendee.contexts;
   return {.name = live.partition.name,
-          .limit_bytes = status.gpus[gpu].memory_limit_bytes,
+          .limit_bytes = status.gpus[gpu].memory_limit_bytes + excess_bytes(live, gpu),
           // The ledger knows of managed memory, which NVML gives to no process.
           .held_bytes = std::max(listed_bytes, live.attendance.used_bytes[gpu]),
           .compute_request = live.partition.spec.requested_compute(),
@@ -91,6 +98,7 @@ model::Partition Roster::report(const LivePartition& live) const {
   for (unsigned gpu = 0; gpu < status.gpus.size(); ++gpu) {
     model::Placement& placement = status.gpus[gpu];
     placement.memory_used_bytes = live.attendance.used_bytes[gpu];
+    placement.memory_excess_bytes = excess_bytes(live, gpu);
     placement.fence = live.directory->compute().fence(gpu);
     if (placement.fence != 0) placement.sms = gpus_[placement.index].layout.sms_in(placement.fence);
     if (gpu >= standings.size()) continue;
@@ -100,6 +108,9 @@ model::Partition Roster::report(const LivePartition& live) const {
       placement.busy_percent = use->busy_percent;
       placement.compute_used_percent = use->compute_percent;
     }
+  }
+  if (const std::uint64_t excess = status.memory_excess_bytes(); excess > 0 && status.state == model::State::kRunning) {
+    status.reason = text("a shrink is pending until it frees {}", approximate(excess));
   }
   return partition;
 }
@@ -123,6 +134,7 @@ Attribution Roster::attribute(const std::vector<host::CardCensus>& survey) const
   for (const model::Gpu& gpu : gpus_) {
     const host::CardCensus& census = survey[gpu.index];
     policy::Card& card = result.cards.emplace_back(policy::Card{gpu, census.used_bytes.value_or(0)});
+    card.set_aside_bytes = reserves_[gpu.index];
     if (!census.used_bytes && gpu.obstacle.empty()) card.gpu.obstacle = "it does not answer; check it with nvidia-smi";
     for (const auto& [use, process, lineage] : census.sightings) {
       if (const LivePartition* attached = owners.by_slot(use.pid)) {

@@ -12,6 +12,7 @@
 #include "host/keepers.h"
 #include "host/partition_directory.h"
 #include "host/watchdog.h"
+#include "model/config.h"
 #include "policy/card.h"
 
 namespace tranche::control {
@@ -42,8 +43,8 @@ struct Attribution {
 class Roster {
  public:
   // `gpus` are all of the host's, by index.
-  Roster(const std::vector<model::Gpu>& gpus, const std::vector<model::Tenant>& tenants, const host::Arbiter& arbiter)
-      : gpus_(gpus), tenants_(tenants), arbiter_(arbiter) {}
+  Roster(const std::vector<model::Gpu>& gpus, const model::Config& config, const host::Arbiter& arbiter)
+      : gpus_(gpus), tenants_(config.tenants), reserves_(reserves_on(config, gpus)), arbiter_(arbiter) {}
 
   std::list<LivePartition>& all() { return partitions_; }  // oldest first
   LivePartition* with_uid(const std::string& uid);
@@ -58,6 +59,7 @@ class Roster {
  private:
   const std::vector<model::Gpu>& gpus_;
   const std::vector<model::Tenant>& tenants_;
+  const std::vector<std::uint64_t> reserves_;
   const host::Arbiter& arbiter_;
   std::list<LivePartition> partitions_;
 };

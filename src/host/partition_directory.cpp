@@ -143,6 +143,31 @@ Attendance PartitionDirectory::take_attendance() {
   return attendance;
 }
 
+void PartitionDirectory::set_memory_limit(unsigned gpu, std::uint64_t bytes) {
+  grant_.with<Grant>([&](Grant& grant) {
+    wire::GpuGrant& granted = grant.gpus.at(gpu);
+    if (granted.memory_limit_bytes == bytes) return;
+    const std::uint64_t before = std::max<std::uint64_t>(granted.memory_limit_bytes, granted.memory_tolerated_bytes);
+    if (before > bytes) granted.memory_tolerated_bytes = before;
+    granted.memory_limit_bytes = bytes;
+    if (before <= bytes) granted.memory_tolerated_bytes = 0;
+    limit_set_at_ = Clock::now();
+  });
+}
+
+std::uint64_t PartitionDirectory::follow_shrink(unsigned gpu, std::uint64_t used_bytes) {
+  // An allocation that read the old limit may still be on its way into the ledger.
+  constexpr Duration kStragglers = 200ms;
+  constexpr std::uint64_t kRoomForCodeBytes = 64 * kMiB;
+  return grant_.with<Grant>([&](Grant& grant) -> std::uint64_t {
+    std::atomic<std::uint64_t>& tolerated = grant.gpus.at(gpu).memory_tolerated_bytes;
+    const std::uint64_t needed =
+        used_bytes > grant.gpus.at(gpu).memory_limit_bytes ? used_bytes + kRoomForCodeBytes : 0;
+    if (needed < tolerated && Clock::now() - limit_set_at_ > kStragglers) tolerated = needed;
+    return tolerated;
+  });
+}
+
 std::vector<pid_t> PartitionDirectory::attached() const {
   // The locks alone are asked, since this is also how the processes of a damaged ledger are found.
   std::vector<pid_t> pids;

@@ -55,6 +55,12 @@ class PartitionDirectory {
   // Credits back what dead processes held, and tells the living their PIDs. One thread at a time.
   Attendance take_attendance();
 
+  // Takes effect at the next allocation. What the partition holds beyond a lower limit is tolerated until it is freed.
+  void set_memory_limit(unsigned gpu, std::uint64_t bytes);
+
+  // Lowers what is tolerated as the partition frees memory, and returns it. It is 0 once it is within its limit.
+  std::uint64_t follow_shrink(unsigned gpu, std::uint64_t used_bytes);
+
   // The rest is for any thread.
   std::vector<pid_t> attached() const;
   ComputeLink& compute() { return compute_; }
@@ -83,6 +89,7 @@ class PartitionDirectory {
   SharedPage ledger_;
   ComputeLink compute_{grant_, ledger_, gpu_count_};
   Fd socket_;
+  Clock::time_point limit_set_at_;
   std::mutex holds_mutex_;
   unsigned holds_ = 0;
 };

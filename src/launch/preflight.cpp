@@ -107,6 +107,15 @@ std::string check_command(const std::string& name) {
   const auto found = name.find('/') != std::string::npos ? name : find_on_path(name);
   if (!found) fail(Code::kNoCommand, "{}: command not found; check its spelling and PATH", quote(name));
 
+  for (const std::string_view client : {"docker", "docker-compose", "podman", "nerdctl"}) {
+    if (base_name(*found) != client) continue;
+    fail(
+        Code::kRefused,
+        "{} only asks for a container, which would start outside the partition with no limit; run `tranche run` inside "
+        "the container instead",
+        quote(name));
+  }
+
   // A script runs as its interpreter, which Linux lets be a script in turn, four times over.
   std::string path = *found;
   for (int depth = 0; depth <= 4; ++depth) {

@@ -1,5 +1,7 @@
 #include "model/config.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/file.h"
 #include "model/codec.h"
@@ -10,7 +12,7 @@ namespace tranche::model {
 Config parse_config(const std::string& yaml, const std::string& source) {
   const Document document = Document::from_yaml(yaml, source);
   const Field root = document.root();
-  root.allow({"tenants", "stopGrace", "borrowersWindow"});
+  root.allow({"tenants", "stopGrace", "borrowersWindow", "placement", "reserve"});
 
   Config config;
   config.yaml = yaml;
@@ -21,6 +23,13 @@ Config parse_config(const std::string& yaml, const std::string& source) {
   if (const auto window = root.find("borrowersWindow")) {
     config.borrowers_window = window->parse(parse_duration);
     if (config.borrowers_window < 1ms || config.borrowers_window > 1s) window->reject("a window is from 1ms to 1s");
+  }
+  if (const auto placement = root.find("placement")) config.placement = placement->parse(parse_word<Packing>);
+  if (const auto reserve = root.find("reserve"); reserve && reserve->is_map()) {
+    for (const auto& [gpus, size] : reserve->entries())
+      config.reserves.push_back({gpus, size.parse(parse_size), size.place()});
+  } else if (reserve) {
+    config.reserves.push_back({std::nullopt, reserve->parse(parse_size), reserve->place()});
   }
   if (const auto tenants = root.find("tenants")) {
     for (const auto& [name, spec] : tenants->entries()) {
@@ -34,6 +43,27 @@ Config parse_config(const std::string& yaml, const std::string& source) {
     }
   }
   return config;
+}
+
+std::vector<std::uint64_t> reserves_on(const Config& config, const std::vector<Gpu>& gpus) {
+  std::vector<std::uint64_t> reserves(gpus.size());
+  for (const Reserve& reserve : config.reserves) {
+    bool named = false;
+    for (const Gpu& gpu : gpus) {
+      if (reserve.gpus && !selects(*reserve.gpus, gpu)) continue;
+      named = true;
+      const auto* share = std::get_if<Share>(&reserve.size);
+      const std::uint64_t bytes =
+          share != nullptr ? share->of(gpu.usable_bytes) : std::get<std::uint64_t>(reserve.size);
+      if (bytes > gpu.usable_bytes && gpu.obstacle.empty()) {
+        fail(Code::kInvalid, "{}: {} is more than the {} of GPU {}", reserve.place, spell(reserve.size),
+             approximate(gpu.usable_bytes), gpu.index);
+      }
+      reserves[gpu.index] = std::max(reserves[gpu.index], bytes);
+    }
+    if (!named) fail(Code::kInvalid, "{}: there is no such GPU; give an index, a UUID or a model", reserve.place);
+  }
+  return reserves;
 }
 
 Config read_config(const std::string& path) {

@@ -6,18 +6,32 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "model/gpu.h"
+#include "model/names.h"
 #include "model/tenant.h"
 
 namespace tranche::model {
 
 inline constexpr Duration kLongestStopGrace = 10min;
 
+// Memory that no partition is given, for a display or for programs outside Tranche.
+struct Reserve {
+  std::optional<std::string> gpus;  // a selector; none is every card
+  Size size;
+  std::string place;  // in the configuration
+};
+
 struct Config {
   std::vector<Tenant> tenants{{kDefaultTenant}};
-  Duration stop_grace = 10s;             // between SIGTERM and SIGKILL
-  Duration borrowers_window = 1ms;       // the GPU time that each stream of a borrower may have in flight
+  Duration stop_grace = 10s;        // between SIGTERM and SIGKILL
+  Duration borrowers_window = 1ms;  // the GPU time that each stream of a borrower may have in flight
+  Packing placement = Packing::kPack;
+  std::vector<Reserve> reserves;
   std::optional<std::string> yaml = "";  // the text that it was read from, unless it only stands in for a bad one
 };
+
+// For each GPU, the largest reserve that names it. One that names no GPU, or is larger than one, is refused.
+std::vector<std::uint64_t> reserves_on(const Config& config, const std::vector<Gpu>& gpus);
 
 // `source` names the text in errors.
 Config parse_config(const std::string& yaml, const std::string& source);

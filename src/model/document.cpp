@@ -61,10 +61,11 @@ double Field::real() const {
   return value;
 }
 
-void Field::reject(const std::string& problem) const {
-  fail(Code::kInvalid, "{}{}: {}{}", *source_, node_->line > 0 ? text(":{}", node_->line) : "",
-       path_.empty() ? "" : path_ + ": ", problem);
+std::string Field::place() const {
+  return text("{}{}{}", *source_, node_->line > 0 ? text(":{}", node_->line) : "", path_.empty() ? "" : ": " + path_);
 }
+
+void Field::reject(const std::string& problem) const { fail(Code::kInvalid, "{}: {}", place(), problem); }
 
 const std::vector<Node>& Field::children(Node::Kind kind) const {
   if (node_->kind != kind && node_->kind != Node::Kind::kNull) {

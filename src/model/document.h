@@ -61,6 +61,7 @@ class Field {
     return blame([&, &spelling = string()] { return parser(spelling); });
   }
 
+  std::string place() const;  // as errors name it
   [[noreturn]] void reject(const std::string& problem) const;
 
  private:

@@ -88,6 +88,7 @@ Json placement_json(const Placement& placement) {
                  {"memoryRequestBytes", placement.memory_request_bytes},
                  {"memoryLimitBytes", placement.memory_limit_bytes},
                  {"memoryUsedBytes", placement.memory_used_bytes},
+                 {"memoryExcessBytes", placement.memory_excess_bytes},
                  {"requestedSms", placement.requested_sms},
                  {"sms", placement.sms},
                  {"fence", units.empty() ? Json(std::nullopt) : array(units, std::identity())},
@@ -119,7 +120,12 @@ Json to_json(const PartitionPatch& patch) {
   Members compute;
   if (patch.compute_request) compute.emplace_back("request", setting(*patch.compute_request));
   if (patch.compute_limit) compute.emplace_back("limit", setting(*patch.compute_limit));
-  return object({{"spec", object({{"compute", object(compute)}})}});
+  Members memory;
+  if (patch.memory_request) memory.emplace_back("request", spell(*patch.memory_request));
+  if (patch.memory_limit) memory.emplace_back("limit", spell(*patch.memory_limit));
+  Members spec{{"compute", object(compute)}};
+  if (!memory.empty()) spec.emplace_back("memory", object(memory));
+  return object({{"spec", object(spec)}});
 }
 
 Json to_json(const Tenant& tenant) {

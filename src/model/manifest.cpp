@@ -1,4 +1,6 @@
 // Reads what people write.
+#include <algorithm>
+
 #include "model/codec.h"
 
 namespace tranche::model {
@@ -54,29 +56,43 @@ PartitionSpec read_partition_spec(const Field& field) {
   return spec;
 }
 
-// The value of `key`, even if it is null. It is the only one of the `known` keys that a patch may have.
-std::optional<Field> changeable(const Field& parent, std::string_view key, const std::vector<std::string_view>& known) {
+// Refuses all of the `known` keys but the `changeable` ones.
+void require_changeable(const Field& parent, const std::vector<std::string_view>& changeable,
+                        const std::vector<std::string_view>& known) {
   if (!parent.is_map()) parent.reject("expected keys with values");
   parent.allow(known);
-  std::optional<Field> found;
   for (const auto& [name, field] : parent.entries()) {
-    if (name != key) field.reject(kOnlyComputeChanges);
-    found = field;
+    if (std::ranges::count(changeable, name) == 0) field.reject(kOnlySizesChange);
   }
-  return found;
 }
 
-PartitionPatch read_compute_patch(const Field& compute) {
+// A partition cannot be without memory, so null drops nothing here and is refused.
+void read_memory_patch(const Field& memory, PartitionPatch& patch) {
+  if (!memory.is_map()) {
+    patch.memory_request = patch.memory_limit = memory.parse(parse_size);
+    return;
+  }
+  memory.allow({"request", "limit"});
+  for (const auto& [key, value] : memory.entries()) {
+    (key == "request" ? patch.memory_request : patch.memory_limit) = value.parse(parse_size);
+  }
+}
+
+void read_compute_patch(const Field& compute, PartitionPatch& patch) {
   using Setting = PartitionPatch::Setting;
-  if (compute.is_null()) return {Setting(), Setting()};
-  if (!compute.is_map()) return {.compute_request = compute.parse(parse_share_or_zero)};
+  if (compute.is_null()) {
+    patch.compute_request = patch.compute_limit = Setting();
+    return;
+  }
+  if (!compute.is_map()) {
+    patch.compute_request = compute.parse(parse_share_or_zero);
+    return;
+  }
   compute.allow({"request", "limit"});
-  PartitionPatch patch;
   for (const auto& [key, value] : compute.entries()) {
     if (key == "request") patch.compute_request = value.is_null() ? Setting() : value.parse(parse_share_or_zero);
     if (key == "limit") patch.compute_limit = value.is_null() ? Setting() : value.parse(parse_share);
   }
-  return patch;
 }
 
 }  // namespace
@@ -96,12 +112,14 @@ Partition read_manifest(const Field& field) {
 }
 
 void read(const Field& field, PartitionPatch& patch) {
-  const auto spec = changeable(field, "spec", {"apiVersion", "kind", "metadata", "spec", "status"});
-  if (!spec) return;
-  const auto compute =
-      changeable(*spec, "compute",
-                 {"memory", "compute", "priority", "trust", "isolation", "gpus", "engine", "serving", "suspendAfter"});
-  if (compute) patch = read_compute_patch(*compute);
+  require_changeable(field, {"spec"}, {"apiVersion", "kind", "metadata", "spec", "status"});
+  for (const auto& [name, spec] : field.entries()) {
+    require_changeable(
+        spec, {"memory", "compute"},
+        {"memory", "compute", "priority", "trust", "isolation", "gpus", "engine", "serving", "suspendAfter"});
+    for (const auto& [key, value] : spec.entries())
+      (key == "memory" ? read_memory_patch : read_compute_patch)(value, patch);
+  }
 }
 
 Tenant read_tenant_spec(const Field& field) {

@@ -11,6 +11,7 @@ enum class Priority { kLatency, kStandard, kBatch };
 enum class Trust { kTrusted, kUntrusted, kRegulated };
 enum class Isolation { kAuto, kTimeslice, kMps, kMig, kMigMps };
 enum class State { kStarting, kRunning, kStopping };
+enum class Packing { kPack, kSpread };
 enum class Severity { kNormal, kWarning };
 enum class Verdict { kOk, kWarning, kFailed };
 
@@ -19,6 +20,7 @@ inline std::vector<std::string_view> words(Priority) { return {"latency", "stand
 inline std::vector<std::string_view> words(Trust) { return {"trusted", "untrusted", "regulated"}; }
 inline std::vector<std::string_view> words(Isolation) { return {"auto", "timeslice", "mps", "mig", "mig-mps"}; }
 inline std::vector<std::string_view> words(State) { return {"Starting", "Running", "Stopping"}; }
+inline std::vector<std::string_view> words(Packing) { return {"pack", "spread"}; }
 inline std::vector<std::string_view> words(Severity) { return {"Normal", "Warning"}; }
 inline std::vector<std::string_view> words(Verdict) { return {"ok", "warning", "failed"}; }
 

@@ -5,6 +5,15 @@
 #include "base/error.h"
 
 namespace tranche::model {
+namespace {
+
+std::uint64_t sum_of(const std::vector<Placement>& gpus, std::uint64_t Placement::*bytes) {
+  std::uint64_t sum = 0;
+  for (const Placement& placement : gpus) sum += placement.*bytes;
+  return sum;
+}
+
+}  // namespace
 
 Share PartitionSpec::requested_compute() const {
   if (compute_request || priority != Priority::kLatency) return compute_request.value_or(Share{});
@@ -19,20 +28,14 @@ PartitionSpec PartitionPatch::applied_to(PartitionSpec spec) const {
   // A request that came from the priority class is shown and stored like any other, so a new limit does not move it.
   spec.compute_request = compute_request.value_or(spec.requested_compute());
   if (compute_limit) spec.compute_limit = *compute_limit == kWholeShare ? std::nullopt : *compute_limit;
+  spec.memory_request = memory_request.value_or(spec.memory_request);
+  spec.memory_limit = memory_limit.value_or(spec.memory_limit);
   return spec;
 }
 
-std::uint64_t PartitionStatus::memory_used_bytes() const {
-  std::uint64_t sum = 0;
-  for (const Placement& placement : gpus) sum += placement.memory_used_bytes;
-  return sum;
-}
-
-std::uint64_t PartitionStatus::memory_limit_bytes() const {
-  std::uint64_t sum = 0;
-  for (const Placement& placement : gpus) sum += placement.memory_limit_bytes;
-  return sum;
-}
+std::uint64_t PartitionStatus::memory_used_bytes() const { return sum_of(gpus, &Placement::memory_used_bytes); }
+std::uint64_t PartitionStatus::memory_limit_bytes() const { return sum_of(gpus, &Placement::memory_limit_bytes); }
+std::uint64_t PartitionStatus::memory_excess_bytes() const { return sum_of(gpus, &Placement::memory_excess_bytes); }
 
 std::optional<double> PartitionStatus::compute_used_percent() const {
   if (gpus.empty()) return std::nullopt;

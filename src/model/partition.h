@@ -38,12 +38,14 @@ struct PartitionPatch {
   using Setting = std::optional<Share>;
   std::optional<Setting> compute_request;  // zero is no request, whatever the priority class
   std::optional<Setting> compute_limit;    // the whole card is no limit
+  std::optional<Size> memory_request;
+  std::optional<Size> memory_limit;
 
   PartitionSpec applied_to(PartitionSpec spec) const;
 };
 
-inline constexpr const char* kOnlyComputeChanges =
-    "this release can change only the compute request and limit of a running partition; start a new one for this";
+inline constexpr const char* kOnlySizesChange =
+    "only the memory and compute of a running partition can change; start a new one for this";
 
 // A partition's part of one GPU.
 struct Placement {
@@ -55,6 +57,8 @@ struct Placement {
   unsigned requested_sms = 0;
   unsigned sms = 0;  // that its kernels may run on
   Fence fence = 0;
+  std::uint64_t memory_tolerated_bytes = 0;    // above a lowered limit, until it has been freed; the daemon's own
+  std::uint64_t memory_excess_bytes = 0;       // what it must still free to be within that limit
   std::optional<double> busy_percent;          // the part of the last second in which it had work on this GPU
   std::optional<double> compute_used_percent;  // that time, weighted by the share of the SMs that it could use
   std::optional<Share> time_share;             // of the GPU's time, while partitions take turns
@@ -76,6 +80,7 @@ struct PartitionStatus {
 
   std::uint64_t memory_used_bytes() const;
   std::uint64_t memory_limit_bytes() const;
+  std::uint64_t memory_excess_bytes() const;
   // The mean over its GPUs, if each is known.
   std::optional<double> compute_used_percent() const;
 };

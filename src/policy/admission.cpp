@@ -42,6 +42,8 @@ std::string memory_holders(Card card) {
   std::vector<std::string> holders;
   if (!names.empty()) holders.push_back(first_few(names));
   if (others_use(card)) holders.push_back(outside_use(card));
+  if (card.set_aside_bytes > 0)
+    holders.push_back(text("{} is the configured reserve", approximate(card.set_aside_bytes)));
   holders.push_back(text("{} is kept for the driver", approximate(card.overhead_bytes())));
   return text("of {} usable, {}", approximate(card.gpu.usable_bytes), join(holders, ", "));
 }
@@ -64,17 +66,23 @@ std::string compute_objection(Share request, const Card& card) {
       spell(request), card.gpu.index, spell(left), spell(request - left), compute_holders(card));
 }
 
+// The same for memory, of which the partition already has `own_bytes`.
+std::string memory_objection(std::uint64_t needed, std::uint64_t own_bytes, const Card& card) {
+  // The overhead has room for a newcomer's context.
+  const std::uint64_t left = card.unreserved_bytes() + (own_bytes > 0 ? kContextOverheadBytes : 0);
+  if (needed <= own_bytes + left) return {};
+  const bool alone = card.residents.size() == (own_bytes > 0 ? 1 : 0) && !others_use(card);
+  return text("needs {}{}, but GPU {} has {} unreserved, {} short: {}; ask for less{}", approximate(needed - own_bytes),
+              own_bytes > 0 ? " more" : "", card.gpu.index, approximate(left), approximate(needed - own_bytes - left),
+              memory_holders(card), alone ? "" : ", or resize or end one of them");
+}
+
 // Why the card cannot take the partition, or nothing.
 std::string objection(const Partition& partition, const Card& card) {
   const model::PartitionSpec& spec = partition.spec;
   const unsigned index = card.gpu.index;
   if (!card.gpu.obstacle.empty()) return text("cannot use GPU {}: {}", index, card.gpu.obstacle);
-  const std::uint64_t needed = bytes_on(card.gpu, spec.memory_limit);
-  if (const std::uint64_t left = card.unreserved_bytes(); needed > left) {
-    return text("needs {}, but GPU {} has {} unreserved, {} short: {}; ask for less{}", approximate(needed), index,
-                approximate(left), approximate(needed - left), memory_holders(card),
-                card.residents.empty() && !others_use(card) ? "" : ", or end one of them");
-  }
+  if (std::string why = memory_objection(bytes_on(card, spec.memory_limit), 0, card); !why.empty()) return why;
   if (std::string why = compute_objection(spec.requested_compute(), card); !why.empty()) return why;
   if (spec.isolation == Isolation::kMps && card.mps_contexts() >= kMpsContexts) {
     return text("needs an MPS context, but GPU {} has all {} in use; use the timeslice tier", index, kMpsContexts);
@@ -82,16 +90,20 @@ std::string objection(const Partition& partition, const Card& card) {
   return {};
 }
 
-// Packs: the fullest cards that fit, so that the emptiest stay free for large requests.
+// Packing takes the fullest cards that fit, so that the emptiest stay free for large requests. Spreading takes the
+// emptiest, so that partitions meet as late as possible.
 std::vector<const Card*> choose_cards(const Partition& partition, const Snapshot& snapshot) {
   std::vector<const Card*> candidates = select_cards(partition.spec, snapshot.cards);
-  std::ranges::stable_sort(candidates, {}, &Card::unreserved_bytes);
+  const bool packs = snapshot.placement == model::Packing::kPack;
+  std::ranges::stable_sort(candidates, {}, [&](const Card* card) {
+    return packs ? card->unreserved_bytes() : UINT64_MAX - card->unreserved_bytes();
+  });
 
   std::vector<const Card*> chosen;
   std::string nearest_miss;
   for (const Card* card : candidates) {
     if (std::string why = objection(partition, *card); !why.empty()) {
-      nearest_miss = std::move(why);
+      if (packs || nearest_miss.empty()) nearest_miss = std::move(why);
     } else if (chosen.size() < partition.spec.gpu_count) {
       chosen.push_back(card);
     }
@@ -125,18 +137,53 @@ void check_compute_quota(const Partition& partition, const model::Tenant& tenant
   }
 }
 
+void check_memory_quota(const Partition& partition, const model::PartitionStatus& status, const model::Tenant& tenant) {
+  const std::optional<std::uint64_t> quota = tenant.quota.memory_bytes;
+  if (!quota) return;
+  const std::uint64_t needed = status.memory_limit_bytes();
+  if (const std::uint64_t left = minus(*quota, tenant.usage.memory_bytes); needed > left) {
+    refuse_by_quota(partition, tenant, approximate(needed), approximate(left), approximate(*quota),
+                    approximate(needed - left));
+  }
+}
+
+void check_request_within_limit(const model::PartitionSpec& spec, const model::Placement& placement) {
+  if (placement.memory_request_bytes <= placement.memory_limit_bytes) return;
+  fail(Code::kInvalid, "the memory request of {} is above the limit of {}; lower the one or raise the other",
+       spell(spec.memory_request), spell(spec.memory_limit));
+}
+
+void resize_memory(const Partition& before, Partition& resized, const Snapshot& snapshot) {
+  for (model::Placement& placement : resized.status.gpus) {
+    const Card& card = snapshot.cards.at(placement.index);
+    const std::uint64_t old_limit = placement.memory_limit_bytes;
+    // A share that stays the same keeps its bytes, even if the card's reserve has changed since.
+    if (resized.spec.memory_request != before.spec.memory_request)
+      placement.memory_request_bytes = bytes_on(card, resized.spec.memory_request);
+    if (resized.spec.memory_limit != before.spec.memory_limit)
+      placement.memory_limit_bytes = bytes_on(card, resized.spec.memory_limit);
+    check_request_within_limit(resized.spec, placement);
+    if (placement.memory_limit_bytes <= old_limit) continue;
+    if (!card.gpu.obstacle.empty())
+      fail(Code::kRefused, "{} cannot grow on GPU {}: {}", before.name, card.gpu.index, card.gpu.obstacle);
+    const auto self = std::ranges::find(card.residents, before.name, &Resident::name);
+    const std::uint64_t own_bytes = self != card.residents.end() ? self->limit_bytes : old_limit;
+    if (const std::string why = memory_objection(placement.memory_limit_bytes, own_bytes, card); !why.empty()) {
+      fail(Code::kRefused, "{} {}", before.name, why);
+    }
+  }
+  if (resized.status.memory_limit_bytes() <= before.status.memory_limit_bytes()) return;
+  model::Tenant tenant = snapshot.tenant;
+  tenant.usage.memory_bytes = minus(tenant.usage.memory_bytes, before.status.memory_limit_bytes());
+  check_memory_quota(resized, resized.status, tenant);
+}
+
 void check_quota(const Partition& partition, const model::PartitionStatus& status, const model::Tenant& tenant) {
   const model::Quota& quota = tenant.quota;
   if (quota.partitions && tenant.usage.partitions >= *quota.partitions) {
     refuse_by_quota(partition, tenant, "a partition", "none", std::to_string(*quota.partitions), "1");
   }
-  if (quota.memory_bytes) {
-    const std::uint64_t needed = status.memory_limit_bytes();
-    if (const std::uint64_t left = minus(*quota.memory_bytes, tenant.usage.memory_bytes); needed > left) {
-      refuse_by_quota(partition, tenant, approximate(needed), approximate(left), approximate(*quota.memory_bytes),
-                      approximate(needed - left));
-    }
-  }
+  check_memory_quota(partition, status, tenant);
   check_compute_quota(partition, tenant);
 }
 
@@ -169,14 +216,11 @@ model::PartitionStatus admit(const Partition& partition, const Snapshot& snapsho
     const model::Gpu& gpu = card->gpu;
     const model::Placement placement{.uuid = gpu.uuid,
                                      .index = gpu.index,
-                                     .memory_request_bytes = bytes_on(gpu, spec.memory_request),
-                                     .memory_limit_bytes = bytes_on(gpu, spec.memory_limit),
+                                     .memory_request_bytes = bytes_on(*card, spec.memory_request),
+                                     .memory_limit_bytes = bytes_on(*card, spec.memory_limit),
                                      .requested_sms = round_to_sms(spec.requested_compute(), gpu.layout),
                                      .sms = gpu.layout.sms};
-    if (placement.memory_request_bytes > placement.memory_limit_bytes) {
-      fail(Code::kInvalid, "the memory request of {} is above the limit of {}; lower the one or raise the other",
-           spell(spec.memory_request), spell(spec.memory_limit));
-    }
+    check_request_within_limit(spec, placement);
     if (placement.memory_limit_bytes < gpu.context_bytes()) {
       status.warnings.push_back(text("a CUDA context on GPU {} takes about {}, more than the whole limit of {}",
                                      gpu.index, approximate(gpu.context_bytes()),
@@ -200,6 +244,7 @@ Partition admit_resize(const Partition& partition, const model::PartitionPatch& 
   Partition resized = partition;
   resized.spec = patch.applied_to(partition.spec);
   validate(resized.spec);
+  resize_memory(partition, resized, snapshot);
   const Share request = resized.spec.requested_compute();
   for (model::Placement& placement : resized.status.gpus) {
     placement.requested_sms = round_to_sms(request, snapshot.cards.at(placement.index).gpu.layout);

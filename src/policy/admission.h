@@ -13,14 +13,15 @@ struct Snapshot {
   std::vector<Card> cards;   // by index
   model::Tenant tenant;      // the partition's, with what it already uses
   std::string mps_obstacle;  // why MPS does not work on this host, if so
+  model::Packing placement = model::Packing::kPack;
 };
 
 // The status with which the partition starts: its placements, tier and warnings. A refusal is thrown, with the
 // shortfall and who holds the rest. Memory counts at its limit, since nothing can take back what a partition borrows.
 model::PartitionStatus admit(const model::Partition& partition, const Snapshot& snapshot);
 
-// The partition as it would be after the patch, on the GPUs that it has. The snapshot still counts its old request,
-// and need say nothing of memory. A request that does not grow needs no room and no quota.
+// The partition as it would be after the patch, on the GPUs that it has. The snapshot still counts its old sizes, and
+// needs the cards' readings only if the memory limit grows. What does not grow needs no room and no quota.
 model::Partition admit_resize(const model::Partition& partition, const model::PartitionPatch& patch,
                               const Snapshot& snapshot);
 

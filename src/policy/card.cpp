@@ -28,7 +28,8 @@ std::uint64_t Card::overhead_bytes() const {
 }
 
 std::uint64_t Card::unreserved_bytes() const {
-  return gpu.obstacle.empty() ? minus(gpu.usable_bytes, reserved_bytes() + outside_bytes() + overhead_bytes()) : 0;
+  const std::uint64_t taken = reserved_bytes() + std::max(outside_bytes(), set_aside_bytes) + overhead_bytes();
+  return gpu.obstacle.empty() ? minus(gpu.usable_bytes, taken) : 0;
 }
 
 Share Card::compute_requested() const {
@@ -43,11 +44,12 @@ unsigned Card::mps_contexts() const {
   return sum;
 }
 
-std::uint64_t bytes_on(const model::Gpu& gpu, const Size& size) {
+std::uint64_t bytes_on(const Card& card, const Size& size) {
   const auto* share = std::get_if<Share>(&size);
   if (share == nullptr) return std::get<std::uint64_t>(size);
   constexpr std::uint64_t kRoomBytes = kMpsServerBytes + 20 * kContextOverheadBytes;
-  return std::max(share->of(minus(gpu.usable_bytes, kRoomBytes)) / kMiB, std::uint64_t{1}) * kMiB;
+  return std::max(share->of(minus(card.gpu.usable_bytes, card.set_aside_bytes + kRoomBytes)) / kMiB, std::uint64_t{1}) *
+         kMiB;
 }
 
 }  // namespace tranche::policy

@@ -16,8 +16,8 @@ inline constexpr unsigned kMpsContexts = 48;
 // A partition, as far as it is on this card.
 struct Resident {
   std::string name;
-  std::uint64_t limit_bytes = 0;
-  std::uint64_t held_bytes = 0;  // now
+  std::uint64_t limit_bytes = 0;  // or what it holds, while a shrink is pending
+  std::uint64_t held_bytes = 0;   // now
   Share compute_request;
   unsigned contexts = 0;
   bool under_mps = false;
@@ -35,6 +35,7 @@ struct Card {
   std::uint64_t service_bytes = 0;  // by Tranche's MPS server
   std::vector<Resident> residents;
   std::vector<Outsider> outsiders;
+  std::uint64_t set_aside_bytes = 0;  // by the operator; what outsiders hold comes out of it first
 
   std::uint64_t reserved_bytes() const;
   // Includes what no visible process accounts for, such as managed memory and other containers' programs.
@@ -46,7 +47,8 @@ struct Card {
   unsigned mps_contexts() const;
 };
 
-// A share is taken of the usable memory less room for overhead, so that shares that add up to 100% fit together.
-std::uint64_t bytes_on(const model::Gpu& gpu, const Size& size);
+// A share is taken of the usable memory less what is set aside and room for overhead, so that shares that add up to
+// 100% fit together.
+std::uint64_t bytes_on(const Card& card, const Size& size);
 
 }  // namespace tranche::policy

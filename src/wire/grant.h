@@ -36,7 +36,10 @@ struct GpuGrant {
   std::uint32_t sm_group_size;                   // 0 where the card cannot be fenced
   std::atomic<std::uint32_t> fence_is_no_limit;  // so a guest that cannot build it may run without
   std::atomic<FenceMask> baseline;               // the fence once the lease has run out
-  std::array<std::uint32_t, 10> spare;
+  // While the partition holds more than a limit that was lowered: the most that the driver's own growth, such as a
+  // kernel that is loaded on first use, may take it to. Otherwise 0.
+  std::atomic<std::uint64_t> memory_tolerated_bytes;
+  std::array<std::uint32_t, 8> spare;
 };
 
 struct Grant {

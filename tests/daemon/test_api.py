@@ -80,7 +80,7 @@ def process(pid):
 def test_every_route_answers_as_described(tranche, api):
     run = hold(tranche, "--memory", "25%", "--name", "held")
     assert api.call("POST", "/partitions", MANIFEST)[1]["status"]["gpus"][0]["sms"] == 52
-    for route in ("/host", "/gpus", "/tenants", "/partitions", "/events"):
+    for route in ("/host", "/gpus", "/tenants", "/partitions", "/events", "/audit"):
         api.call("GET", route)
     api.call("GET", "/tenants/{name}", name="default")
     api.call("GET", "/partitions/{name}", name="job")
@@ -140,9 +140,11 @@ def test_refused_resizes_have_their_statuses(tranche, api):
         ({"spec": {"compute": {"limit": "5%"}}}, 400, "above the limit"),
         ({"spec": {"compute": {"request": 20}}}, 400, "spec.compute.request: "),
         ({"spec": {"compute": {"limt": None}}}, 400, 'nearest valid one here is "limit"'),
-        ({"spec": {"compute": "20%", "memory": "2Gi"}}, 400, "spec.memory: this release can change only the compute"),
-        ({"spec": {"priority": None}}, 400, "spec.priority: this release can change only the compute"),
-        ({"metadata": {"name": "other"}}, 400, "metadata: this release can change only the compute"),
+        ({"spec": {"compute": "20%", "memory": None}}, 400, "spec.memory: "),
+        ({"spec": {"memory": {"limt": "2Gi"}}}, 400, 'the nearest valid one here is "limit"'),
+        ({"spec": {"compute": "20%", "memory": "900Gi"}}, 409, "short"),
+        ({"spec": {"priority": None}}, 400, "spec.priority: only the memory and compute"),
+        ({"metadata": {"name": "other"}}, 400, "metadata: only the memory and compute"),
         ({"spec": None}, 400, "expected keys"),
         (b"null", 400, "expected keys"),
         (b"[]", 400, "expected keys"),

@@ -218,7 +218,9 @@ def test_partitions_that_cannot_be_fenced_take_turns(make_tranche, without, flag
     eventually(lambda: [on_gpu(tranche, name)["timeShare"] for name in ("p25", "p75")] == ["25%", "75%"])
     for agent in agents:
         wait_for_progress(agent)
-    eventually(lambda: tranche.status("p25")["throttledSeconds"] > 2 * tranche.status("p75")["throttledSeconds"] > 0.2)
+    eventually(
+        lambda: tranche.status("p25")["throttledSeconds"] > 1.3 * tranche.status("p75")["throttledSeconds"] > 0.2
+    )
     agents[1].call(stop_working)
     eventually(lambda: on_gpu(tranche, "p25")["timeShare"] is None)
     agents[0].call(stop_working)

@@ -1,5 +1,7 @@
 #include "guest/memory/budget.h"
 
+#include <algorithm>
+
 #include "guest/link/partition.h"
 #include "guest/memory/meter.h"
 #include "guest/memory/pools.h"
@@ -74,7 +76,8 @@ CUresult refuse() {
 }
 
 bool far_over_limit(unsigned gpu) {
-  return wire::saturating_sub(account::partition_use(gpu), account::limit(gpu)) > kToleratedOvershootBytes;
+  const std::uint64_t most = std::max(account::limit(gpu), partition::grant().gpus[gpu].memory_tolerated_bytes.load());
+  return wire::saturating_sub(account::partition_use(gpu), most) > kToleratedOvershootBytes;
 }
 
 bool over_limit(unsigned gpu) { return account::partition_use(gpu) > account::limit(gpu); }
