@@ -7,7 +7,7 @@ info:
     Served on the Unix socket `api.sock` in the daemon's state directory, one request a connection. The kernel's peer
     credentials must name the daemon's own account or root; anyone else gets 403.
 
-    A request has 10 s to arrive (408), a header of at most 8 KiB (431), and a body of at most 64 KiB (413) that is
+    A request has 10 s to arrive (408), a header of at most 8 KiB (431), and a body of at most 1 MiB (413) that is
     nested at most 16 deep (400). Unknown keys and query parameters are refused. Replies may gain keys.
 servers:
   - url: /api/v1
@@ -61,10 +61,45 @@ paths:
           description: OK
           content: {application/json: {schema: {$ref: "#/components/schemas/Tenant"}}}
         default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteTenant
+      summary: Remove a tenant that was declared, and has no partitions
+      responses:
+        "204": {description: It is gone; `default` is back to its built-in settings}
+        default: {$ref: "#/components/responses/Problem"}
+  /apply:
+    post:
+      operationId: apply
+      summary: Create or change tenants and lasting partitions, all or nothing
+      description: |
+        The reply follows the commit. A new partition for which there is no room yet is Pending. One that could never
+        start or is over its tenant's quota, a resize that does not fit, and a change to anything else of a running
+        partition get 409. Objects that the body does not name are left alone.
+      parameters:
+        - {name: dryRun, in: query, description: Change nothing, schema: {type: boolean, default: false}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [items]
+              properties:
+                items:
+                  type: array
+                  items:
+                    oneOf:
+                      - $ref: "#/components/schemas/TenantManifest"
+                      - {$ref: "#/components/schemas/PartitionManifest", required: [apiVersion, kind]}
+      responses:
+        "200":
+          description: What changed, or would
+          content: {application/json: {schema: {$ref: "#/components/schemas/Applied"}}}
+        default: {$ref: "#/components/responses/Problem"}
   /partitions:
     get:
       operationId: listPartitions
-      summary: The partitions, oldest first
+      summary: The partitions, oldest first, and then those that wait
       responses:
         "200":
           description: OK
@@ -82,12 +117,17 @@ paths:
         The reply follows the commit. The partition then lasts while someone holds an open-file-description lock on
         the first byte of `keepers` in its directory, as `tranche run` does. Until that lock is first taken, it lasts
         while the calling process lives, for at most 30 s. A request that does not fit gets 409.
+      parameters:
+        - name: wait
+          in: query
+          description: If it could start later, make it Pending until then, or until the calling process ends
+          schema: {type: boolean, default: false}
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/PartitionManifest"}}}
       responses:
         "201":
-          description: Admitted
+          description: Admitted, or queued
           content: {application/json: {schema: {$ref: "#/components/schemas/Partition"}}}
         default: {$ref: "#/components/responses/Problem"}
   /partitions/{name}:
@@ -304,24 +344,54 @@ components:
         apiVersion: {const: tranche/v1}
         kind: {const: Tenant}
         metadata: {type: object, required: [name], properties: {name: {$ref: "#/components/schemas/Name"}}}
-        spec:
-          type: object
-          required: [quota, weight]
-          properties:
-            weight: {type: integer, minimum: 1, maximum: 1000, description: Its share of spare compute}
-            quota:
-              type: object
-              properties:
-                memory: {type: string}
-                compute: {$ref: "#/components/schemas/Share"}
-                partitions: {$ref: "#/components/schemas/Count"}
+        spec: {$ref: "#/components/schemas/TenantSpec", required: [quota, weight]}
         status:
           type: object
-          required: [memoryReservedBytes, computeRequestedPercent, partitions]
+          required: [source, memoryReservedBytes, computeRequestedPercent, partitions]
           properties:
+            source: {enum: [built-in, config, manifest]}
             memoryReservedBytes: {$ref: "#/components/schemas/Count"}
             computeRequestedPercent: {type: number}
             partitions: {$ref: "#/components/schemas/Count"}
+    TenantSpec:
+      type: object
+      properties:
+        weight: {type: integer, minimum: 1, maximum: 1000, description: Its share of spare compute}
+        quota:
+          type: object
+          properties:
+            memory: {$ref: "#/components/schemas/Size"}
+            compute: {$ref: "#/components/schemas/Share"}
+            partitions: {$ref: "#/components/schemas/Count"}
+    TenantManifest:
+      type: object
+      additionalProperties: false
+      required: [apiVersion, kind, metadata]
+      properties:
+        apiVersion: {const: tranche/v1}
+        kind: {const: Tenant}
+        metadata: {type: object, required: [name], properties: {name: {$ref: "#/components/schemas/Name"}}}
+        spec: {$ref: "#/components/schemas/TenantSpec"}
+        status: {type: object, description: Ignored}
+    Applied:
+      type: object
+      required: [items, dryRun, simulated]
+      properties:
+        dryRun: {type: boolean}
+        simulated: {type: boolean}
+        items:
+          type: array
+          items:
+            type: object
+            required: [kind, name, action, differences, state, gpus, reason]
+            properties:
+              kind: {enum: [Tenant, Partition]}
+              name: {$ref: "#/components/schemas/Name"}
+              action: {enum: [created, changed, unchanged]}
+              differences: {type: array, items: {type: string}}
+              state: {enum: [Pending, Running, Stopping, null], description: Null for a tenant}
+              gpus: {type: array, items: {$ref: "#/components/schemas/Count"}}
+              reason: {type: string}
     PartitionManifest:
       type: object
       additionalProperties: false
@@ -411,7 +481,12 @@ components:
           required: [state, reason, created, isolation, gpus, memoryUsedBytes, computeUsedPercent, active,
                      throttledSeconds, processes, refusals, unfencedLaunches, warnings, simulated]
           properties:
-            state: {enum: [Starting, Running, Stopping]}
+            state: {enum: [Pending, Starting, Running, Stopping], description: A Pending one has no GPUs or tier yet}
+            declared: {type: boolean, description: "It comes from `apply`, and lasts until it is deleted"}
+            waiter:
+              type: [object, "null"]
+              description: The process that queued it
+              properties: {pid: {type: integer}, startTicks: {type: integer}}
             reason: {type: string, description: "Why it is stopping, or why it is not under MPS"}
             created: {type: string, format: date-time}
             isolation: {enum: [timeslice, mps]}

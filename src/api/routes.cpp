@@ -32,6 +32,12 @@ std::optional<std::int64_t> integer_parameter(const std::map<std::string, std::s
   return value;
 }
 
+bool flag(const std::map<std::string, std::string>& query, const std::string& name) {
+  const std::string word = parameter(query, name).value_or("false");
+  if (word != "true" && word != "false") fail(Code::kInvalid, "{}={} is neither true nor false", name, quote(word));
+  return word == "true";
+}
+
 }  // namespace
 
 void Api::add_host_routes(control::Control& control, const control::Machine& machine, std::function<void()> exit) {
@@ -56,6 +62,19 @@ void Api::add_host_routes(control::Control& control, const control::Machine& mac
     if (found == tenants.end())
       fail(Code::kNotFound, "there is no tenant {}; see `tranche get tenants`", quote(call.name));
     return reply(*found);
+  };
+
+  const auto remove_tenant = [&](const Call& call) {
+    call.record.tenant = std::exchange(call.record.partition, {});
+    control.remove_tenant(call.name, call.record);
+    return http::Response{kNoContent};
+  };
+
+  const auto apply = [&](const Call& call) {
+    const bool dry_run = flag(call.query, "dryRun");
+    if (dry_run) call.record.action.clear();
+    const model::Manifests manifests = model::read_manifests({model::Document::from_json(call.request.body, kBody)});
+    return reply(control.apply(manifests, dry_run, call.record));
   };
 
   const auto events = [&](const Call& call) {
@@ -91,6 +110,8 @@ void Api::add_host_routes(control::Control& control, const control::Machine& mac
                                  {"GET", "/gpus", {"select"}, gpus},
                                  {"GET", "/tenants", {}, [&](const Call&) { return reply(control.tenants()); }},
                                  {"GET", "/tenants/{name}", {}, tenant},
+                                 {"DELETE", "/tenants/{name}", {}, remove_tenant, "delete"},
+                                 {"POST", "/apply", {"dryRun"}, apply, "apply"},
                                  {"GET", "/events", {"partition", "after"}, events},
                                  {"GET", "/audit", {"after", "limit"}, audit},
                                  {"POST", "/checks", {}, checks, "check"},
@@ -103,7 +124,8 @@ void Api::add_partition_routes(control::Control& control) {
     const model::Partition wanted = model::read_manifest(manifest.root());
     call.record.partition = wanted.name;
     call.record.tenant = wanted.tenant;
-    return reply(audited(call, [&] { return control.create(wanted, call.request.peer.pid); }), kCreated);
+    const auto how = flag(call.query, "wait") ? &control::Control::create_or_wait : &control::Control::create;
+    return reply(audited(call, [&] { return (control.*how)(wanted, call.request.peer.pid); }), kCreated);
   };
 
   const auto resize = [&](const Call& call) {
@@ -131,7 +153,7 @@ void Api::add_partition_routes(control::Control& control) {
   routes_.insert(
       routes_.end(),
       {{"GET", "/partitions", {}, [&](const Call&) { return reply(control.partitions()); }},
-       {"POST", "/partitions", {}, create, "create"},
+       {"POST", "/partitions", {"wait"}, create, "create"},
        {"GET", "/partitions/{name}", {}, [&](const Call& call) { return reply(control.partition(call.name)); }},
        {"PATCH", "/partitions/{name}", {}, resize, "resize"},
        {"DELETE", "/partitions/{name}", {"uid"}, remove, "delete"},

@@ -33,28 +33,32 @@ Table tabulate(const std::vector<model::Partition>& partitions) {
                "PROCESSES", "REFUSALS", "COMPUTE"}};
   for (const model::Partition& partition : partitions) {
     const model::PartitionStatus& status = partition.status;
+    const bool waits = status.state == model::State::kPending;
     std::vector<std::string> gpus;
     std::vector<std::string> sms;
     for (const model::Placement& placement : status.gpus) {
       gpus.push_back(std::to_string(placement.index));
       sms.push_back(placement.fence == 0 ? "all" : std::to_string(placement.sms));
     }
-    table.push_back({partition.name, partition.tenant, word(status.state), join(gpus, ","), word(status.isolation),
-                     word(partition.spec.priority), approximate(status.memory_used_bytes()),
-                     approximate(status.memory_limit_bytes()) + (status.memory_excess_bytes() > 0 ? " (pending)" : ""),
-                     share(partition.spec.requested_compute()), join(sms, ","), std::to_string(status.processes),
-                     std::to_string(status.refusals), reading(status.compute_used_percent())});
+    table.push_back({partition.name, partition.tenant, word(status.state), waits ? kNothing : join(gpus, ","),
+                     waits ? kNothing : word(status.isolation), word(partition.spec.priority),
+                     approximate(status.memory_used_bytes()),
+                     (waits ? spell(partition.spec.memory_limit) : approximate(status.memory_limit_bytes())) +
+                         (status.memory_excess_bytes() > 0 ? " (pending)" : ""),
+                     share(partition.spec.requested_compute()), waits ? kNothing : join(sms, ","),
+                     std::to_string(status.processes), std::to_string(status.refusals),
+                     reading(status.compute_used_percent())});
   }
   return table;
 }
 
 Table tabulate(const std::vector<model::Tenant>& tenants) {
-  Table table{{"NAME", "MEMORY", "QUOTA", "COMPUTE", "QUOTA", "PARTITIONS", "QUOTA", "WEIGHT"}};
-  for (const auto& [name, quota, usage, weight] : tenants) {
-    table.push_back({name, approximate(usage.memory_bytes),
-                     quota.memory_bytes ? approximate(*quota.memory_bytes) : kNothing, spell(usage.compute),
-                     quota.compute ? spell(*quota.compute) : kNothing, std::to_string(usage.partitions),
-                     quota.partitions ? std::to_string(*quota.partitions) : kNothing, std::to_string(weight)});
+  Table table{{"NAME", "MEMORY", "QUOTA", "COMPUTE", "QUOTA", "PARTITIONS", "QUOTA", "WEIGHT", "SOURCE"}};
+  for (const auto& [name, quota, usage, weight, source] : tenants) {
+    table.push_back(
+        {name, approximate(usage.memory_bytes), quota.memory_bytes ? approximate(*quota.memory_bytes) : kNothing,
+         spell(usage.compute), quota.compute ? spell(*quota.compute) : kNothing, std::to_string(usage.partitions),
+         quota.partitions ? std::to_string(*quota.partitions) : kNothing, std::to_string(weight), word(source)});
   }
   return table;
 }

@@ -17,9 +17,10 @@ struct CommandLine {
   RunFlags run;
   ResizeFlags resize;
   GetFlags get;
+  ApplyFlags apply;
   AuditFlags audit;
   ServeFlags serve;
-  std::string name;  // exec's partition, or the shim's directory
+  std::string name;  // exec's partition, what to delete, or the shim's directory
 };
 
 CLI::Option* add(CLI::App* app, const char* name, const char* placeholder, Flag& flag, const char* help) {
@@ -40,9 +41,9 @@ void declare_run(CLI::App* run, RunFlags& flags) {
   add(run, "--gpus", "COUNT", flags.gpus, "How many GPUs (default 1)");
   add(run, "--name", "NAME", flags.name, "The partition's name (default: after the command)");
   add(run, "--tenant", "NAME", flags.tenant, "Whose quota it counts against");
-  // Known so that they can be refused with a reason.
+  run->add_flag("--wait", flags.wait, "Queue for room, and do not fail for want of it");
+  // Known so that it can be refused with a reason.
   add(run, "--suspend-after", "TIME", flags.suspend_after, "")->group("");
-  run->add_flag("--wait", flags.wait)->group("");
 }
 
 void declare_resize(CLI::App* resize, ResizeFlags& flags) {
@@ -74,6 +75,14 @@ void declare(CLI::App& app, CommandLine& line) {
   CLI::App* exec = app.add_subcommand("exec", "Run a command in an existing partition");
   exec->add_option("NAME", line.name, "The partition")->required();
   exec->footer("The command comes last:  tranche exec chat -- nvidia-smi");
+
+  CLI::App* apply = app.add_subcommand("apply", "Create or change the tenants and partitions that a file declares");
+  apply->add_option("-f,--file", line.apply.file, "YAML or JSON; - is standard input")->type_name("FILE")->required();
+  apply->add_flag("--dry-run", line.apply.dry_run, "Only show the difference and the placement");
+
+  app.add_subcommand("delete", "Stop and remove a partition, or remove a tenant")
+      ->add_option("NAME", line.name, "A partition, or tenant/NAME")
+      ->required();
 
   declare_resize(app.add_subcommand("resize", "Change a running partition's memory or compute"), line.resize);
 
@@ -115,6 +124,8 @@ int dispatch(const std::string& verb, const CommandLine& line, const std::vector
     return 0;
   }
   if (!command.empty()) fail(Code::kInvalid, "`tranche {}` takes no command; drop what follows --", verb);
+  if (verb == "apply") return apply(context, line.apply);
+  if (verb == "delete") return erase(context, line.name);
   if (verb == "resize") return resize(context, line.resize);
   if (verb == "get") return get(context, line.get);
   if (verb == "audit") return audit(context, line.audit);

@@ -6,6 +6,7 @@
 #include "cli/flags.h"
 #include "cli/keeper.h"
 #include "cli/output.h"
+#include "control/tenure.h"
 #include "wire/directory.h"
 
 namespace tranche::cli {
@@ -19,7 +20,6 @@ unsigned parse_count(std::string_view spelling) {
 
 model::Partition read_flags(const RunFlags& flags, const std::string& command) {
   if (!flags.memory) fail(Code::kInvalid, "--memory is required; say how much GPU memory it gets, as in --memory 18Gi");
-  if (flags.wait) fail(Code::kRefused, "--wait: this release cannot queue a request; drop the flag, and retry");
   if (flags.suspend_after) fail(Code::kRefused, "--suspend-after: this release cannot suspend; drop the flag");
 
   model::Partition partition;
@@ -40,6 +40,26 @@ model::Partition read_flags(const RunFlags& flags, const std::string& command) {
   // Set and empty means that no GPU is visible.
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) spec.visible_gpus = visible;
   validate(spec);
+  return partition;
+}
+
+// The daemon drops the partition if this process ends meanwhile. If the daemon dies, the next has the queue.
+model::Partition await_admission(const Context& context, model::Partition partition) {
+  if (partition.status.state == model::State::kPending) tell(text("waiting, since {}", partition.status.reason));
+  const std::string uid = partition.uid;
+  for (int failures = 0; partition.status.state == model::State::kPending;) {
+    std::this_thread::sleep_for(100ms);
+    try {
+      if (!control::open_tenure(context.state)) fail(Code::kNotFound, "the daemon has shut down");
+      partition = connect(context).partitions(partition.name).front();
+      if (partition.uid != uid) fail(Code::kNotFound, "another has its name");
+      failures = 0;
+    } catch (const Error& error) {
+      if (error.code() == Code::kNotFound)
+        fail(Code::kRefused, "{} was removed while it waited; see `tranche get events`", partition.name);
+      if (error.code() != Code::kUnavailable || ++failures == 10) throw;
+    }
+  }
   return partition;
 }
 
@@ -67,7 +87,7 @@ int run(const Context& context, const RunFlags& flags) {
   const std::string program = check_launch(context);
 
   const client::Client client = connect(context);
-  const model::Partition partition = client.create(wanted);
+  const model::Partition partition = await_admission(context, client.create(wanted, flags.wait));
   std::optional<Keeper> keeper;
   int status = 0;
   try {

@@ -25,6 +25,11 @@ struct RunFlags {
   bool wait = false;
 };
 
+struct ApplyFlags {
+  std::string file;
+  bool dry_run = false;
+};
+
 struct ResizeFlags {
   std::string name;
   Flag memory, memory_limit, compute, compute_limit;
@@ -51,6 +56,8 @@ struct ServeFlags {
 
 int run(const Context& context, const RunFlags& flags);
 int exec(const Context& context, const std::string& name);
+int apply(const Context& context, const ApplyFlags& flags);
+int erase(const Context& context, const std::string& object);
 int resize(const Context& context, const ResizeFlags& flags);
 int get(const Context& context, const GetFlags& flags);
 int audit(const Context& context, const AuditFlags& flags);

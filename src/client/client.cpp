@@ -72,8 +72,25 @@ model::AuditPage Client::audit(std::optional<std::int64_t> after) const {
   }
 }
 
-model::Partition Client::create(const model::Partition& partition) const {
-  return decode<model::Partition>(call("POST", "/partitions", model::encode_manifest(partition)));
+model::Applied Client::apply(const model::Manifests& manifests, bool dry_run) const {
+  try {
+    return decode<model::Applied>(
+        call("POST", dry_run ? "/apply?dryRun=true" : "/apply", model::encode_manifests(manifests)));
+  } catch (const Error& error) {
+    if (error.code() == Code::kNotFound) fail_as_older();
+    throw;
+  }
+}
+
+void Client::remove_partition(const std::string& name) const {
+  call("DELETE", "/partitions/" + model::parse_name(name), {}, kTimeToStop);
+}
+
+void Client::remove_tenant(const std::string& name) const { call("DELETE", "/tenants/" + model::parse_name(name)); }
+
+model::Partition Client::create(const model::Partition& partition, bool wait) const {
+  return decode<model::Partition>(
+      call("POST", wait ? "/partitions?wait=true" : "/partitions", model::encode_manifest(partition)));
 }
 
 model::Partition Client::resize(const std::string& partition, const model::PartitionPatch& patch) const {

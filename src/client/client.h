@@ -9,6 +9,7 @@
 #include "model/event.h"
 #include "model/host.h"
 #include "model/launch_spec.h"
+#include "model/manifests.h"
 #include "model/partition.h"
 
 namespace tranche::client {
@@ -33,7 +34,12 @@ class Client {
   // The next records, from the first if there is no `after`.
   model::AuditPage audit(std::optional<std::int64_t> after) const;
 
-  model::Partition create(const model::Partition& partition) const;
+  model::Applied apply(const model::Manifests& manifests, bool dry_run) const;
+  void remove_partition(const std::string& name) const;
+  void remove_tenant(const std::string& name) const;
+
+  // With `wait`, one that has no room yet is Pending.
+  model::Partition create(const model::Partition& partition, bool wait) const;
   model::Partition resize(const std::string& partition, const model::PartitionPatch& patch) const;
   model::LaunchSpec launch_spec(const std::string& partition) const;
   void signal(const std::string& partition, const model::SignalRequest& request, Duration patience) const;

@@ -19,6 +19,10 @@ bool same_sizes(const model::PartitionSpec& a, const model::PartitionSpec& b) {
          a.memory_request == b.memory_request && a.memory_limit == b.memory_limit;
 }
 
+[[noreturn]] void refuse_as_pending(const model::Partition& partition) {
+  fail(Code::kRefused, "{} is still waiting to start: {}", partition.name, partition.status.reason);
+}
+
 }  // namespace
 
 Control::Control(Machine& machine, model::Config config)
@@ -26,7 +30,8 @@ Control::Control(Machine& machine, model::Config config)
       config_(std::move(config)),
       store_(machine.state().database()),
       mps_(machine),
-      reconciler_(machine, mps_, store_, config_) {
+      reconciler_(machine, mps_, store_, config_, [this] { watch_queue(); }) {
+  const std::lock_guard admitting(admitting_);
   const StateDirectory& state = machine.state();
   std::vector<model::Partition> recorded = store_.partitions();
   begin_tenure(state, machine.driver(), config_);
@@ -39,7 +44,8 @@ Control::Control(Machine& machine, model::Config config)
     }
   }
   std::vector<std::future<void>> evictions;
-  reconciler_.call([&] {
+  reconciler_.call([&, tenants = store_.tenants()] {
+    for (const model::Tenant& tenant : tenants) reconciler_.roster().declare(tenant);
     for (const model::Partition& partition : recorded) reconciler_.adopt(partition);
     for (const std::string& uid : list_directory(state.partitions())) {
       if (reconciler_.roster().with_uid(uid) == nullptr) evictions.push_back(reconciler_.evict(uid));
@@ -47,32 +53,22 @@ Control::Control(Machine& machine, model::Config config)
   });
   // Nothing may be admitted into memory that they could still take.
   for (std::future<void>& eviction : evictions) eviction.get();
+  serve_queue();
 }
 
 std::vector<model::Partition> Control::partitions() {
   return reconciler_.call([&] {
     reconciler_.tend_all();
-    std::vector<model::Partition> partitions;
-    for (const LivePartition& live : reconciler_.roster().all())
-      partitions.push_back(reconciler_.roster().report(live));
-    return partitions;
+    return reconciler_.roster().reports();
   });
 }
 
 model::Partition Control::partition(const std::string& name) {
-  return reconciler_.call([&] {
-    LivePartition& live = find(name);
-    reconciler_.tend(live);
-    return reconciler_.roster().report(live);
-  });
+  return reconciler_.call([&] { return report(name); });
 }
 
 std::vector<model::Tenant> Control::tenants() {
-  return reconciler_.call([&] {
-    std::vector<model::Tenant> tenants = config_.tenants;
-    for (model::Tenant& tenant : tenants) tenant.usage = reconciler_.roster().usage(tenant.name);
-    return tenants;
-  });
+  return reconciler_.call([&] { return reconciler_.roster().tenants(); });
 }
 
 std::vector<model::Event> Control::events(const std::optional<std::string>& partition, std::int64_t after_id) {
@@ -111,12 +107,11 @@ model::Partition Control::create(model::Partition partition, pid_t creator) {
 
   const auto survey = machine_.survey();
   const auto process = find_process(creator);
-  partition.uid = new_uid();
   std::unique_lock admitting(admitting_);
+  serve_queue();  // room that has just come free goes to those that have waited for it
   Reconciler::Creation creation = reconciler_.call([&] {
     partition.status = admit(partition, survey, mps_obstacle);
-    partition.status.created = timestamp();
-    partition.status.simulated = machine_.driver().simulate.has_value();
+    stamp(partition);
     return reconciler_.create(partition, process ? std::optional(process->id) : std::nullopt);
   });
   admitting.unlock();
@@ -132,6 +127,7 @@ model::Partition Control::create(model::Partition partition, pid_t creator) {
 
 model::LaunchSpec Control::launch_spec(const std::string& name) {
   const model::Partition found = partition(name);
+  if (found.status.state == model::State::kPending) refuse_as_pending(found);
   if (found.status.state == model::State::kStopping) {
     fail(Code::kRefused, "{} takes no more processes, because it is stopping ({})", name, found.status.reason);
   }
@@ -177,8 +173,17 @@ model::Partition Control::resize(const std::string& name, const model::Partition
 }
 
 void Control::remove(const std::string& name, const std::optional<std::string>& uid) {
-  const auto removed = reconciler_.call([&] {
+  // A `run` that ends is kept waiting by nothing that an apply does.
+  std::unique_lock admitting(admitting_, std::defer_lock);
+  if (!uid) admitting.lock();
+  const auto removed = reconciler_.call([&]() -> std::shared_future<void> {
+    const model::Partition* waiting = reconciler_.roster().waiting(name);
+    if (waiting != nullptr && uid.value_or(waiting->uid) == waiting->uid) {
+      reconciler_.withdraw(name, "Deleted", "it was deleted while it waited");
+      return {};
+    }
     LivePartition& live = find(name);
+    live.deleted = live.deleted || uid.value_or(live.partition.uid) == live.partition.uid;
     if (!uid) {
       reconciler_.stop(live, Severity::kWarning, "Deleted", "stopping the partition: it was deleted");
     } else if (*uid == live.partition.uid) {
@@ -189,12 +194,14 @@ void Control::remove(const std::string& name, const std::optional<std::string>& 
     }
     return live.removed;
   });
-  await(removed, name);
+  admitting = {};
+  if (removed.valid()) await(removed, name);
 }
 
 void Control::shut_down() {
   const auto removals = reconciler_.call([&] {
-    shutting_down_ = true;
+    reconciler_.close();
+    reconciler_.prune_queue();
     std::map<std::string, std::shared_future<void>> pending;
     for (LivePartition& live : reconciler_.roster().all()) {
       reconciler_.stop(live, Severity::kWarning, "Shutdown", "stopping the partition: the daemon is shutting down");
@@ -209,49 +216,60 @@ void Control::shut_down() {
 }
 
 LivePartition& Control::find(const std::string& name) {
+  if (const model::Partition* waiting = reconciler_.roster().waiting(name)) refuse_as_pending(*waiting);
   LivePartition* live = reconciler_.roster().named(name);
   if (live == nullptr) fail(Code::kNotFound, "there is no partition {}; see `tranche get partitions`", quote(name));
   return *live;
 }
 
+model::Partition Control::report(const std::string& name) {
+  if (const model::Partition* waiting = reconciler_.roster().waiting(name)) return *waiting;
+  LivePartition& live = find(name);
+  reconciler_.tend(live);
+  return reconciler_.roster().report(live);
+}
+
+policy::Books Control::books(const std::vector<host::CardCensus>& survey, const std::string& mps_obstacle) {
+  const Roster& roster = reconciler_.roster();
+  return {roster.attribute(survey).cards, roster.tenants(), mps_obstacle, config_.placement};
+}
+
+void Control::require_running() const {
+  if (reconciler_.closed()) fail(Code::kUnavailable, "the daemon is shutting down; try again when it has");
+}
+
+void Control::require_new(const model::Partition& partition) {
+  require_running();
+  Roster& roster = reconciler_.roster();
+  if (roster.named(partition.name) == nullptr && roster.waiting(partition.name) == nullptr) return;
+  fail(Code::kRefused, "there already is a partition \"{0}\"; choose another name, or join it with `tranche exec {0}`",
+       partition.name);
+}
+
 model::PartitionStatus Control::admit(const model::Partition& partition, const std::vector<host::CardCensus>& survey,
                                       const std::string& mps_obstacle) {
-  if (shutting_down_) fail(Code::kUnavailable, "the daemon is shutting down; try again when it has");
-  const model::Tenant tenant = tenant_of(partition);
-  Roster& roster = reconciler_.roster();
-  if (roster.named(partition.name) != nullptr) {
-    fail(Code::kRefused,
-         "there already is a partition \"{0}\"; choose another name, or join it with `tranche exec {0}`",
-         partition.name);
-  }
+  require_new(partition);
   reconciler_.tend_all();
-  return policy::admit(partition, {roster.attribute(survey).cards, tenant, mps_obstacle, config_.placement});
+  return policy::admit(partition, books(survey, mps_obstacle).snapshot(partition.tenant));
 }
 
 model::Partition Control::admit_resize(const model::Partition& partition, const model::PartitionPatch& patch,
                                        const std::vector<host::CardCensus>& survey) {
   if (patch.memory_limit) reconciler_.tend_all();
-  policy::Snapshot snapshot{reconciler_.roster().attribute(survey).cards};
+  policy::Books host = books(survey, "");
   // A partition whose tenant has left the configuration can still shrink.
-  model::Partition resized = policy::admit_resize(partition, patch, snapshot);
+  model::Partition resized = policy::admit_resize(partition, patch, {host.cards});
   if (resized.spec.requested_compute() <= partition.spec.requested_compute() &&
       resized.status.memory_limit_bytes() <= partition.status.memory_limit_bytes()) {
     return resized;
   }
-  snapshot.tenant = tenant_of(partition);
-  return policy::admit_resize(partition, patch, snapshot);
+  return policy::admit_resize(partition, patch, host.snapshot(partition.tenant));
 }
 
-model::Tenant Control::tenant_of(const model::Partition& partition) {
-  const auto found = std::ranges::find(config_.tenants, partition.tenant, &model::Tenant::name);
-  if (found == config_.tenants.end()) {
-    fail(Code::kRefused,
-         "there is no tenant \"{}\"; see `tranche get tenants`, or add it to the daemon's configuration",
-         partition.tenant);
-  }
-  model::Tenant tenant = *found;
-  tenant.usage = reconciler_.roster().usage(tenant.name);
-  return tenant;
+void Control::stamp(model::Partition& partition) const {
+  partition.uid = new_uid();
+  partition.status.created = timestamp();
+  partition.status.simulated = machine_.driver().simulate.has_value();
 }
 
 void Control::undo_resize(const model::Partition& before) {

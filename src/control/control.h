@@ -29,6 +29,13 @@ class Control {
 
   // The partition lasts while its owner's seat is held; `creator` is the process that is to take it.
   model::Partition create(model::Partition partition, pid_t creator);
+  // The same, but one that could start later is Pending until it does, or until `creator` ends.
+  model::Partition create_or_wait(model::Partition partition, pid_t creator);
+
+  // All or nothing. `record` goes into the audit log with the change.
+  model::Applied apply(const model::Manifests& manifests, bool dry_run, model::AuditRecord record);
+  void remove_tenant(const std::string& name, model::AuditRecord record);
+
   model::LaunchSpec launch_spec(const std::string& name);
   void signal(const std::string& name, const model::SignalRequest& request);
 
@@ -44,18 +51,24 @@ class Control {
   // Why MPS does not work, or nothing. This starts it.
   std::string try_mps() { return mps_.check(); }
 
-  // Ends every partition and MPS. The daemon must exit next.
+  // Ends every partition and MPS. Declared partitions start again with the next daemon. The daemon must exit next.
   void shut_down();
 
  private:
   // On the reconciler's thread.
   LivePartition& find(const std::string& name);
+  model::Partition report(const std::string& name);
+  policy::Books books(const std::vector<host::CardCensus>& survey, const std::string& mps_obstacle);
+  void require_running() const;
+  void require_new(const model::Partition& partition);
   model::PartitionStatus admit(const model::Partition& partition, const std::vector<host::CardCensus>& survey,
                                const std::string& mps_obstacle);
   model::Partition admit_resize(const model::Partition& partition, const model::PartitionPatch& patch,
                                 const std::vector<host::CardCensus>& survey);
-  model::Tenant tenant_of(const model::Partition& partition);
 
+  void stamp(model::Partition& partition) const;
+  void serve_queue();  // with `admitting_` held
+  void watch_queue();
   void undo_resize(const model::Partition& before);
   void await(const std::shared_future<void>& removed, const std::string& name) const;
 
@@ -64,11 +77,12 @@ class Control {
   store::Store store_;
   MpsService mps_;
   Reconciler reconciler_;
-  bool shutting_down_ = false;  // the reconciler's
 
-  // Held to admit a partition, and for the whole of a resize, so that nobody takes the room that a failed resize must
-  // have back. It is never taken on the reconciler's thread.
+  // Held to admit or delete a partition, and for the whole of a resize or an apply, so that nobody takes the room that
+  // a failed resize must have back. It is never taken on the reconciler's thread.
   std::mutex admitting_;
+  std::atomic<bool> watching_queue_ = false;
+  Worker queue_worker_{"queue"};
 };
 
 }  // namespace tranche::control

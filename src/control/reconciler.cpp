@@ -5,7 +5,7 @@
 #include <random>
 
 #include "base/error.h"
-#include "base/log.h"
+#include "control/events.h"
 #include "host/members.h"
 
 namespace tranche::control {
@@ -19,17 +19,6 @@ constexpr Duration kTimeToSit = 30s;      // from creation until the owner holds
 constexpr Duration kTimeToLetGo = 1s;     // for the owner to read why its partition ended
 constexpr Duration kOffendersGrace = 2s;  // at most, since an offender may go on taking its neighbours' memory
 constexpr Duration kStraysGrace = 10s;    // at most, since the daemon answers nobody meanwhile
-
-void record_event(store::Store& store, model::Event event) {
-  event.time = timestamp();
-  log_line(text("{} {}: {}", event.reason, event.partition.empty() ? "-" : event.partition, event.message));
-  store.record(event);
-}
-
-model::Event event_of(const model::Partition& partition, Severity severity, const std::string& reason,
-                      const std::string& message) {
-  return {0, "", severity, reason, partition.name, partition.uid, partition.tenant, message};
-}
 
 bool under_mps(const LivePartition& live) { return live.partition.status.isolation == model::Isolation::kMps; }
 
@@ -58,6 +47,11 @@ std::string describe_change(const model::PartitionSpec& before, const model::Par
   return join(changes, "; ");
 }
 
+bool placed_alike(const model::PartitionStatus& a, const model::PartitionStatus& b) {
+  return a.isolation == b.isolation &&
+         std::ranges::equal(a.gpus, b.gpus, {}, &model::Placement::uuid, &model::Placement::uuid);
+}
+
 void grant_memory(const LivePartition& live) {
   unsigned gpu = 0;
   for (const model::Placement& placement : live.partition.status.gpus) {
@@ -72,11 +66,13 @@ std::string new_uid() {
   return text("{:016x}", std::uniform_int_distribution<std::uint64_t>()(source));
 }
 
-Reconciler::Reconciler(Machine& machine, MpsService& mps, store::Store& store, const model::Config& config)
+Reconciler::Reconciler(Machine& machine, MpsService& mps, store::Store& store, const model::Config& config,
+                       std::function<void()> watch_queue)
     : machine_(machine),
       mps_(mps),
       store_(store),
       stop_grace_(config.stop_grace),
+      watch_queue_(std::move(watch_queue)),
       arbiter_(layouts_of(machine.gpus()), config.borrowers_window,
                [this](const host::PartitionDirectory& directory) { tend_soon(base_name(directory.path())); }),
       roster_(machine.gpus(), config, arbiter_) {}
@@ -95,14 +91,23 @@ void Reconciler::tend_soon(const std::string& uid) {
 }
 
 void Reconciler::adopt(model::Partition partition) {
+  // A daemon may have died between starting a partition from the queue and recording where.
+  const auto admitted = host::PartitionDirectory::admitted(machine_.state().partition(partition.uid));
+  if (admitted && !placed_alike(admitted->status, partition.status)) {
+    partition = *admitted;
+    store_.write({.updated = {partition}});
+  }
+  if (partition.status.state == State::kPending) return enqueue(std::move(partition));
+  const model::Lifetime lifetime = partition.status.lifetime;
   try {
     for (model::Placement& placement : partition.status.gpus) {
       const auto gpu = std::ranges::find(machine_.gpus(), placement.uuid, &model::Gpu::uuid);
       if (gpu == machine_.gpus().end()) fail(Code::kNotFound, "its GPU {} is gone", placement.uuid);
       placement.index = gpu->index;
     }
-    partition.status.state = State::kRunning;
+    partition.status.state = lifetime.waiter ? State::kStarting : State::kRunning;
     LivePartition& live = enrol(partition);
+    live.creator = lifetime.waiter;
     grant_memory(live);  // the last daemon may have died between a grant and its commit
     if (live.keepers.owned()) record(live, Severity::kNormal, "Adopted", "taken over by a new daemon");
     tend(live);
@@ -113,6 +118,7 @@ void Reconciler::adopt(model::Partition partition) {
       arbiter_.settle(roster_.claims());
     });
   } catch (const Error& error) {
+    if (lifetime.declared) return enqueue(std::move(partition));
     record_event(store_, event_of(partition, Severity::kNormal, "Removed", text("forgotten: {}", error.what())));
     store_.erase(partition.uid);
   }
@@ -142,6 +148,13 @@ std::future<void> Reconciler::evict(const std::string& uid) {
 }
 
 Reconciler::Creation Reconciler::create(const model::Partition& partition, std::optional<ProcessId> creator) {
+  start(partition, creator);
+  Creation creation{store_.add(partition), arbiter_.settle(roster_.claims())};
+  record_event(store_, admission_of(partition));
+  return creation;
+}
+
+void Reconciler::start(const model::Partition& partition, std::optional<ProcessId> creator) {
   const std::string path = machine_.state().partition(partition.uid);
   try {
     host::PartitionDirectory::create(path, partition, machine_.gpus());
@@ -150,25 +163,22 @@ Reconciler::Creation Reconciler::create(const model::Partition& partition, std::
     remove_tree(path);
     throw;
   }
-  Creation creation{store_.add(partition), arbiter_.settle(roster_.claims())};
-  std::vector<std::string> parts;
-  for (const model::Placement& placement : partition.status.gpus) {
-    parts.push_back(text("{} of GPU {}", approximate(placement.memory_limit_bytes), placement.index));
-  }
-  record(roster_.all().back(), Severity::kNormal, "Admitted",
-         text("{}, under {}", join(parts, " and "), word(partition.status.isolation)));
-  return creation;
 }
 
 Reconciler::Creation Reconciler::resize(LivePartition& live, const model::Partition& wanted) {
-  const model::PartitionSpec before = std::exchange(live.partition.spec, wanted.spec);
+  const std::string description = describe_change(live.partition.spec, wanted.spec);
+  set_sizes(live, wanted);
+  Creation change{store_.update(live.partition), arbiter_.settle(roster_.claims())};
+  record(live, Severity::kNormal, "Resized", description);
+  live.directory->record(live.partition);
+  return change;
+}
+
+void Reconciler::set_sizes(LivePartition& live, const model::Partition& wanted) {
+  live.partition.spec = wanted.spec;
   live.partition.status.gpus = wanted.status.gpus;
   grant_memory(live);
   tend(live);
-  Creation change{store_.update(live.partition), arbiter_.settle(roster_.claims())};
-  record(live, Severity::kNormal, "Resized", describe_change(before, wanted.spec));
-  live.directory->record(live.partition);
-  return change;
 }
 
 LivePartition& Reconciler::enrol(model::Partition partition) {
@@ -199,7 +209,7 @@ void Reconciler::tend(LivePartition& live) {
   }
   const bool awaited = status.state == State::kStarting && Clock::now() - live.born < kTimeToSit &&
                        (!live.creator || alive(*live.creator));
-  if (!live.keepers.owned()) {
+  if (!status.lifetime.declared && !live.keepers.owned()) {
     if (!awaited) stop(live, Severity::kNormal, "Orphaned", "the `run` that owned it has gone");
   } else if (status.state == State::kStarting) {
     status.state = State::kRunning;
@@ -233,7 +243,11 @@ void Reconciler::remove(const std::string& uid, Clock::time_point at_the_latest)
     return worker_.post([this, uid, at_the_latest] { remove(uid, at_the_latest); }, 5ms);
   }
   remove_tree(live.directory->path());
-  store_.erase(uid);
+  if (!live.partition.status.lifetime.declared || live.deleted) {
+    store_.erase(uid);
+  } else if (!closed_) {
+    enqueue(live.partition);
+  }
   std::promise<void> removal = std::move(live.removal);
   roster_.all().remove_if([&](const LivePartition& other) { return &other == &live; });
   arbiter_.settle(roster_.claims());

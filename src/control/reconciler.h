@@ -17,13 +17,16 @@
 #include "control/roster.h"
 #include "host/stopper.h"
 #include "model/config.h"
+#include "policy/apply.h"
 #include "store/store.h"
 
 namespace tranche::control {
 
 class Reconciler {
  public:
-  Reconciler(Machine& machine, MpsService& mps, store::Store& store, const model::Config& config);
+  // `watch_queue` asks for the queue to be served soon, and must not block.
+  Reconciler(Machine& machine, MpsService& mps, store::Store& store, const model::Config& config,
+             std::function<void()> watch_queue);
 
   // The way in from other threads: runs `task` on the reconciler's, and waits for its result.
   template <typename Task>
@@ -33,7 +36,7 @@ class Reconciler {
 
   Roster& roster() { return roster_; }
 
-  // Takes over a partition of an earlier daemon's, or forgets it if nothing is left of it.
+  // Takes over a partition of an earlier daemon's, or if nothing is left of it, queues or forgets it.
   void adopt(model::Partition partition);
 
   // Stops whatever runs in a directory that could not be adopted, and then removes it. The work is another thread's.
@@ -49,6 +52,24 @@ class Reconciler {
   // Gives it the spec and the sizes of `wanted`, which have been admitted.
   Creation resize(LivePartition& live, const model::Partition& wanted);
 
+  // These make a change that has been committed. Their futures are ready once the grants are written.
+  std::future<void> enact(const policy::ApplyPlan& plan);
+  std::future<void> forget_tenant(const std::string& name);
+
+  // Puts a partition that has a record into the queue, or takes it out for good.
+  void enqueue(model::Partition partition);
+  void withdraw(const std::string& name, const std::string& reason, const std::string& message);
+
+  // Drops those whose `run` has gone, and says whether any are left to be served.
+  bool prune_queue();
+
+  // Takes the whole queue back from the policy, and starts those that it has admitted.
+  std::future<void> start_admitted(std::vector<model::Partition> served);
+
+  // For good: a declared partition that is removed from now on keeps its record, and is not queued again.
+  void close() { closed_ = true; }
+  bool closed() const { return closed_; }
+
   // Brings its figures and state up to date.
   void tend(LivePartition& live);
   void tend_all();
@@ -59,6 +80,8 @@ class Reconciler {
   host::Stopper stopper(const LivePartition& live) const;
 
  private:
+  void start(const model::Partition& partition, std::optional<ProcessId> creator);
+  void set_sizes(LivePartition& live, const model::Partition& wanted);
   LivePartition& enrol(model::Partition partition);
   void remove(const std::string& uid, Clock::time_point at_the_latest);
   void tend_soon(const std::string& uid);
@@ -72,8 +95,10 @@ class Reconciler {
   MpsService& mps_;
   store::Store& store_;
   Duration stop_grace_;
+  std::function<void()> watch_queue_;
   host::Arbiter arbiter_;
   Roster roster_;
+  bool closed_ = false;
   bool round_due_ = false;
   bool settlement_due_ = false;
   bool surveying_ = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "policy/books.h"
 
 namespace tranche::control {
 namespace {
@@ -115,17 +116,36 @@ model::Partition Roster::report(const LivePartition& live) const {
   return partition;
 }
 
-model::Usage Roster::usage(const std::string& tenant) const {
-  model::Usage usage;
-  for (const LivePartition& live : partitions_) {
-    if (live.partition.tenant != tenant) continue;
-    ++usage.partitions;
-    for (const model::Placement& placement : live.partition.status.gpus) {
-      usage.memory_bytes += placement.memory_limit_bytes;
-      usage.compute += live.partition.spec.requested_compute();
-    }
-  }
-  return usage;
+std::vector<model::Partition> Roster::reports() const {
+  std::vector<model::Partition> all;
+  all.reserve(partitions_.size() + queue_.size());
+  for (const LivePartition& live : partitions_) all.push_back(report(live));
+  all.insert(all.end(), queue_.begin(), queue_.end());
+  return all;
+}
+
+model::Partition* Roster::waiting(const std::string& name) {
+  const auto found = std::ranges::find(queue_, name, &model::Partition::name);
+  return found != queue_.end() ? &*found : nullptr;
+}
+
+std::vector<model::Tenant> Roster::tenants() const {
+  std::map<std::string, model::Usage> usages;
+  for (const LivePartition& live : partitions_) policy::count(usages[live.partition.tenant], live.partition);
+  std::vector<model::Tenant> all = tenants_;
+  for (model::Tenant& tenant : all) tenant.usage = usages[tenant.name];
+  return all;
+}
+
+void Roster::declare(const model::Tenant& tenant) {
+  const auto found = std::ranges::find(tenants_, tenant.name, &model::Tenant::name);
+  if (found == tenants_.end()) return tenants_.push_back(tenant);
+  if (found->source != model::Source::kConfig) *found = tenant;
+}
+
+void Roster::forget_tenant(const std::string& name) {
+  if (name == model::kDefaultTenant) return declare({name});
+  std::erase_if(tenants_, [&](const model::Tenant& tenant) { return tenant.name == name; });
 }
 
 Attribution Roster::attribute(const std::vector<host::CardCensus>& survey) const {

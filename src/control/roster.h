@@ -29,6 +29,7 @@ struct LivePartition {
   std::optional<ProcessId> creator;  // stands in for the owner until that has taken its seat
   Clock::time_point born = Clock::now();
   bool mps_miss_reported = false;
+  bool deleted = false;
   bool released = false;  // its owner has no more to ask
   std::promise<void> removal;
   std::shared_future<void> removed = removal.get_future().share();
@@ -50,18 +51,28 @@ class Roster {
   LivePartition* with_uid(const std::string& uid);
   LivePartition* named(const std::string& name);
 
+  // The partitions that wait for room, oldest first.
+  std::vector<model::Partition>& queue() { return queue_; }
+  model::Partition* waiting(const std::string& name);
+
+  // With what they use. One from the configuration stays as it is there.
+  std::vector<model::Tenant> tenants() const;
+  void declare(const model::Tenant& tenant);
+  void forget_tenant(const std::string& name);
+
   // With the latest figures in its status.
   model::Partition report(const LivePartition& live) const;
-  model::Usage usage(const std::string& tenant) const;
+  std::vector<model::Partition> reports() const;  // of all, those that wait last
   Attribution attribute(const std::vector<host::CardCensus>& survey) const;
   std::vector<host::Claim> claims() const;
 
  private:
   const std::vector<model::Gpu>& gpus_;
-  const std::vector<model::Tenant>& tenants_;
+  std::vector<model::Tenant> tenants_;
   const std::vector<std::uint64_t> reserves_;
   const host::Arbiter& arbiter_;
   std::list<LivePartition> partitions_;
+  std::vector<model::Partition> queue_;
 };
 
 }  // namespace tranche::control

@@ -11,7 +11,7 @@
 namespace tranche::http {
 
 inline constexpr std::size_t kLargestHeaderBytes = 8 << 10;
-inline constexpr std::size_t kLargestBodyBytes = 64 << 10;
+inline constexpr std::size_t kLargestBodyBytes = 1 << 20;
 inline constexpr Duration kTransferTime = 10s;  // for a whole request, and again for a whole response
 
 class Service {

@@ -10,6 +10,7 @@
 #include "model/gpu.h"
 #include "model/host.h"
 #include "model/launch_spec.h"
+#include "model/manifests.h"
 #include "model/partition.h"
 
 namespace tranche::model {
@@ -27,12 +28,15 @@ std::string encode(const Value& value);
 
 // A partition's name, tenant and spec alone.
 std::string encode_manifest(const Partition& partition);
+std::string encode_manifests(const Manifests& manifests);
 Partition read_manifest(const Field& field);
+Tenant read_tenant_manifest(const Field& field);
 Tenant read_tenant_spec(const Field& field);
 
 void read(const Field& field, Partition& partition);
 void read(const Field& field, PartitionPatch& patch);
 void read(const Field& field, Tenant& tenant);
+void read(const Field& field, Applied& applied);
 void read(const Field& field, GpuReport& report);
 void read(const Field& field, Event& event);
 void read(const Field& field, Host& host);

@@ -35,6 +35,7 @@ Config parse_config(const std::string& yaml, const std::string& source) {
     for (const auto& [name, spec] : tenants->entries()) {
       Tenant tenant = read_tenant_spec(spec);
       tenant.name = spec.blame([&key = name] { return parse_name(key); });
+      tenant.source = Source::kConfig;
       if (tenant.name == kDefaultTenant) {
         config.tenants.front() = tenant;
       } else {

@@ -61,6 +61,10 @@ void read(const Field& field, Partition& partition) {
                       .simulated = status["simulated"].boolean()};
   // Records of the first release lack these.
   if (const auto active = status.find("active")) partition.status.active = active->boolean();
+  if (const auto declared = status.find("declared")) partition.status.lifetime.declared = declared->boolean();
+  if (const auto waiter = status.find("waiter")) {
+    partition.status.lifetime.waiter = ProcessId{(*waiter)["pid"].integer<pid_t>(), wide((*waiter)["startTicks"])};
+  }
   partition.status.throttled_seconds = reading(status, "throttledSeconds").value_or(0);
   for (const Field& placement : status["gpus"].items()) partition.status.gpus.push_back(read_placement(placement));
 }
@@ -71,6 +75,21 @@ void read(const Field& field, Tenant& tenant) {
   const Field status = field["status"];
   tenant.usage = {wide(status["memoryReservedBytes"]), percent(status["computeRequestedPercent"]),
                   narrow(status["partitions"])};
+  if (const auto source = status.find("source")) tenant.source = source->parse(parse_word<Source>);
+}
+
+void read(const Field& field, Applied& applied) {
+  applied = {.dry_run = field["dryRun"].boolean(), .simulated = field["simulated"].boolean()};
+  for (const Field& item : field["items"].items()) {
+    Change change{.kind = item["kind"].string(),
+                  .name = item["name"].string(),
+                  .action = item["action"].parse(parse_word<Action>),
+                  .differences = strings(item["differences"]),
+                  .reason = item["reason"].string()};
+    if (const auto state = item.find("state")) change.state = state->parse(parse_word<State>);
+    for (const Field& gpu : item["gpus"].items()) change.gpus.push_back(narrow(gpu));
+    applied.changes.push_back(std::move(change));
+  }
 }
 
 void read(const Field& field, GpuReport& report) {

@@ -79,6 +79,8 @@ class Document {
   static Document from_json(std::string_view json, const std::string& source);
   static Document from_yaml(const std::string& yaml, const std::string& source);
 
+  static std::vector<Document> all_from_yaml(const std::string& yaml, const std::string& source);  // that are not empty
+
   Field root() const { return {root_, "", source_}; }
 
  private:

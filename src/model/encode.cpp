@@ -1,4 +1,5 @@
 // Writes the model as JSON.
+#include <algorithm>
 #include <cmath>
 #include <concepts>
 
@@ -97,11 +98,17 @@ Json placement_json(const Placement& placement) {
                  {"timeShare", tenths(placement.time_share)}});
 }
 
+Json process_json(std::optional<ProcessId> process) {
+  return process ? object({{"pid", process->pid}, {"startTicks", process->start_ticks}}) : Json(std::nullopt);
+}
+
 Json to_json(const Partition& partition) {
   const PartitionStatus& status = partition.status;
   return with_status(partition_manifest(partition), {{"state", word(status.state)},
                                                      {"reason", status.reason},
                                                      {"created", status.created},
+                                                     {"declared", status.lifetime.declared},
+                                                     {"waiter", process_json(status.lifetime.waiter)},
                                                      {"isolation", word(status.isolation)},
                                                      {"gpus", array(status.gpus, placement_json)},
                                                      {"memoryUsedBytes", status.memory_used_bytes()},
@@ -128,15 +135,33 @@ Json to_json(const PartitionPatch& patch) {
   return object({{"spec", object(spec)}});
 }
 
-Json to_json(const Tenant& tenant) {
+Json to_json(const Applied& applied) {
+  const auto change_json = [](const Change& change) {
+    return object({{"kind", change.kind},
+                   {"name", change.name},
+                   {"action", word(change.action)},
+                   {"differences", array(change.differences)},
+                   {"state", or_null(change.state ? word(*change.state) : "")},
+                   {"gpus", array(change.gpus, std::identity())},
+                   {"reason", change.reason}});
+  };
+  return object(
+      {{"items", array(applied.changes, change_json)}, {"dryRun", applied.dry_run}, {"simulated", applied.simulated}});
+}
+
+Members tenant_manifest(const Tenant& tenant) {
   Members quota;
   if (tenant.quota.memory_bytes) quota.emplace_back("memory", spell(Size(*tenant.quota.memory_bytes)));
   if (tenant.quota.compute) quota.emplace_back("compute", spell(*tenant.quota.compute));
   if (tenant.quota.partitions) quota.emplace_back("partitions", *tenant.quota.partitions);
-  return with_status(manifest("Tenant", {{"name", tenant.name}}, {{"quota", object(quota)}, {"weight", tenant.weight}}),
-                     {{"memoryReservedBytes", tenant.usage.memory_bytes},
-                      {"computeRequestedPercent", percent(tenant.usage.compute)},
-                      {"partitions", tenant.usage.partitions}});
+  return manifest("Tenant", {{"name", tenant.name}}, {{"quota", object(quota)}, {"weight", tenant.weight}});
+}
+
+Json to_json(const Tenant& tenant) {
+  return with_status(tenant_manifest(tenant), {{"source", word(tenant.source)},
+                                               {"memoryReservedBytes", tenant.usage.memory_bytes},
+                                               {"computeRequestedPercent", percent(tenant.usage.compute)},
+                                               {"partitions", tenant.usage.partitions}});
 }
 
 Json to_json(const GpuReport& report) {
@@ -219,6 +244,7 @@ std::string encode(const Value& value) {
 template std::string encode(const Partition&);
 template std::string encode(const PartitionPatch&);
 template std::string encode(const Tenant&);
+template std::string encode(const Applied&);
 template std::string encode(const GpuReport&);
 template std::string encode(const Host&);
 template std::string encode(const LaunchSpec&);
@@ -229,6 +255,13 @@ template std::string encode(const std::vector<Tenant>&);
 template std::string encode(const std::vector<GpuReport>&);
 template std::string encode(const std::vector<Event>&);
 template std::string encode(const std::vector<Check>&);
+
+std::string encode_manifests(const Manifests& manifests) {
+  std::vector<Members> items;
+  std::ranges::transform(manifests.tenants, std::back_inserter(items), tenant_manifest);
+  std::ranges::transform(manifests.partitions, std::back_inserter(items), partition_manifest);
+  return object({{"items", array(items, object)}}).text;
+}
 
 std::string encode_manifest(const Partition& partition) { return object(partition_manifest(partition)).text; }
 

@@ -122,6 +122,16 @@ void read(const Field& field, PartitionPatch& patch) {
   }
 }
 
+Tenant read_tenant_manifest(const Field& field) {
+  field.allow({"apiVersion", "kind", "metadata", "spec", "status"});
+  expect(field, "apiVersion", kApiVersion);
+  field["metadata"].allow({"name"});
+  const auto spec = field.find("spec");
+  Tenant tenant = spec ? read_tenant_spec(*spec) : Tenant{};
+  tenant.name = field["metadata"]["name"].parse(parse_name);
+  return tenant;
+}
+
 Tenant read_tenant_spec(const Field& field) {
   refuse_unsupported(field, {"users"});
   field.allow({"quota", "weight"});

@@ -1,6 +1,7 @@
 // The model's closed vocabularies, and the rule for the names that people choose.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,16 +11,22 @@ namespace tranche::model {
 enum class Priority { kLatency, kStandard, kBatch };
 enum class Trust { kTrusted, kUntrusted, kRegulated };
 enum class Isolation { kAuto, kTimeslice, kMps, kMig, kMigMps };
-enum class State { kStarting, kRunning, kStopping };
+enum class State { kStarting, kRunning, kStopping, kPending };
+enum class Source { kBuiltIn, kConfig, kManifest };
+enum class Action { kCreated, kChanged, kUnchanged };
 enum class Packing { kPack, kSpread };
 enum class Severity { kNormal, kWarning };
 enum class Verdict { kOk, kWarning, kFailed };
+
+inline constexpr std::array kPriorities{Priority::kLatency, Priority::kStandard, Priority::kBatch};
 
 // In the order of the enumerators.
 inline std::vector<std::string_view> words(Priority) { return {"latency", "standard", "batch"}; }
 inline std::vector<std::string_view> words(Trust) { return {"trusted", "untrusted", "regulated"}; }
 inline std::vector<std::string_view> words(Isolation) { return {"auto", "timeslice", "mps", "mig", "mig-mps"}; }
-inline std::vector<std::string_view> words(State) { return {"Starting", "Running", "Stopping"}; }
+inline std::vector<std::string_view> words(State) { return {"Starting", "Running", "Stopping", "Pending"}; }
+inline std::vector<std::string_view> words(Source) { return {"built-in", "config", "manifest"}; }
+inline std::vector<std::string_view> words(Action) { return {"created", "changed", "unchanged"}; }
 inline std::vector<std::string_view> words(Packing) { return {"pack", "spread"}; }
 inline std::vector<std::string_view> words(Severity) { return {"Normal", "Warning"}; }
 inline std::vector<std::string_view> words(Verdict) { return {"ok", "warning", "failed"}; }

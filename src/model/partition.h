@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/process.h"
 #include "base/units.h"
 #include "model/gpu.h"
 #include "model/names.h"
@@ -29,6 +30,7 @@ struct PartitionSpec {
 
   // The request, with the default of the priority class where there is none.
   Share requested_compute() const;
+  Share compute_on_all_gpus() const { return {requested_compute().basis_points * gpu_count}; }
   // The limit, unless it is the whole card.
   std::optional<Share> fenced_compute() const;
 };
@@ -64,6 +66,12 @@ struct Placement {
   std::optional<Share> time_share;             // of the GPU's time, while partitions take turns
 };
 
+// How long a partition lasts. One that is not declared lasts as long as its `run`.
+struct Lifetime {
+  bool declared = false;            // until it is deleted, through shutdowns and restarts of the machine
+  std::optional<ProcessId> waiter;  // the `run` that queued it
+};
+
 struct PartitionStatus {
   State state = State::kStarting;
   std::string reason;
@@ -77,6 +85,7 @@ struct PartitionStatus {
   bool simulated = false;
   bool active = false;           // it is launching work now
   double throttled_seconds = 0;  // how long its launches have waited for a turn or a limit, in all
+  Lifetime lifetime;
 
   std::uint64_t memory_used_bytes() const;
   std::uint64_t memory_limit_bytes() const;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/units.h"
+#include "model/names.h"
 
 namespace tranche::model {
 
@@ -30,6 +31,7 @@ struct Tenant {
   Quota quota;
   Usage usage;
   unsigned weight = 1;  // its share of spare compute, against other tenants'
+  Source source = Source::kBuiltIn;
 };
 
 }  // namespace tranche::model

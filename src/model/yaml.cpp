@@ -10,6 +10,7 @@ namespace {
 
 // Aliases let a small file stand for a huge or an endless tree.
 constexpr unsigned kMostNodes = 100'000;
+constexpr std::size_t kMostBytes = 16 << 20;
 
 class Converter {
  public:
@@ -20,10 +21,12 @@ class Converter {
       fail(Code::kInvalid, "{}:{}: nested more than {} deep, or more than {} values; check its aliases", source_, line,
            kDeepestDocument, kMostNodes);
     }
+    if (bytes_ > kMostBytes) fail(Code::kInvalid, "{}:{}: its aliases make it more than 16 MiB", source_, line);
     Node node{.line = line};
     if (from.IsScalar()) {
       node.kind = Node::Kind::kScalar;
       node.scalar = from.Scalar();
+      bytes_ += node.scalar.size();
     } else if (from.IsSequence()) {
       node.kind = Node::Kind::kList;
       for (const auto& item : from) node.children.push_back(convert(item, item.Mark().line + 1, depth + 1));
@@ -32,6 +35,7 @@ class Converter {
       for (const auto& entry : from) {
         node.children.push_back(convert(entry.second, entry.first.Mark().line + 1, depth + 1));
         node.children.back().key = entry.first.Scalar();
+        bytes_ += entry.first.Scalar().size();
       }
     }
     return node;
@@ -40,6 +44,7 @@ class Converter {
  private:
   const std::string& source_;
   unsigned nodes_ = 0;
+  std::size_t bytes_ = 0;
 };
 
 // The usual causes of a syntax error that the parser's own message does not name.
@@ -80,6 +85,13 @@ void emit(YAML::Emitter& out, const YAML::Node& node) {
 }  // namespace
 
 Document Document::from_yaml(const std::string& yaml, const std::string& source) {
+  std::vector<Document> documents = all_from_yaml(yaml, source);
+  if (documents.size() > 1)
+    fail(Code::kInvalid, "{}:{}: a second document; merge the two", source, documents[1].root_.line);
+  return documents.empty() ? Document({}, source) : std::move(documents.front());
+}
+
+std::vector<Document> Document::all_from_yaml(const std::string& yaml, const std::string& source) {
   std::vector<YAML::Node> documents;
   try {
     // YAML takes a lone CR for a line break, and yaml-cpp does not.
@@ -90,14 +102,12 @@ Document Document::from_yaml(const std::string& yaml, const std::string& source)
     fail(Code::kInvalid, "{}:{}: not valid YAML: {}{}", source, error.mark.line + 1, quote(error.msg),
          likely_cause(yaml));
   }
-  Node root;
+  Converter converter(source);
+  std::vector<Document> converted;
   for (const YAML::Node& document : documents) {
-    if (document.IsNull()) continue;
-    const int line = document.Mark().line + 1;
-    if (root.kind != Node::Kind::kNull) fail(Code::kInvalid, "{}:{}: a second document; merge the two", source, line);
-    root = Converter(source).convert(document, line, 0);
+    if (!document.IsNull()) converted.push_back({converter.convert(document, document.Mark().line + 1, 0), source});
   }
-  return {std::move(root), source};
+  return converted;
 }
 
 std::string json_to_yaml(const std::string& json) {

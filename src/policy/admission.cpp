@@ -124,14 +124,10 @@ std::vector<const Card*> choose_cards(const Partition& partition, const Snapshot
        partition.name, needed, tenant.name, left, quota, shortfall);
 }
 
-Share compute_on_all_gpus(const model::PartitionSpec& spec) {
-  return {spec.requested_compute().basis_points * spec.gpu_count};
-}
-
 void check_compute_quota(const Partition& partition, const model::Tenant& tenant) {
   const std::optional<Share> quota = tenant.quota.compute;
   if (!quota) return;
-  const Share needed = compute_on_all_gpus(partition.spec);
+  const Share needed = partition.spec.compute_on_all_gpus();
   if (const Share left = *quota - tenant.usage.compute; needed > left) {
     refuse_by_quota(partition, tenant, spell(needed) + " of compute", spell(left), spell(*quota), spell(needed - left));
   }
@@ -259,7 +255,7 @@ Partition admit_resize(const Partition& partition, const model::PartitionPatch& 
     }
   }
   model::Tenant tenant = snapshot.tenant;
-  tenant.usage.compute = tenant.usage.compute - compute_on_all_gpus(partition.spec);
+  tenant.usage.compute = tenant.usage.compute - partition.spec.compute_on_all_gpus();
   check_compute_quota(resized, tenant);
   return resized;
 }

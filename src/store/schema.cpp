@@ -8,6 +8,7 @@ namespace {
 // Only the audit log grows without bound. Reading all of a long one would hold up every start.
 constexpr std::int64_t kLargestCheckedWholeBytes = 32 << 20;
 constexpr std::size_t kFirstWithAudit = 2;
+constexpr std::size_t kFirstWithTenants = 3;
 
 // A database's version is the number of these that it has had. Released entries never change.
 std::vector<const char*> migrations() {
@@ -28,7 +29,21 @@ std::vector<const char*> migrations() {
       BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;
     CREATE TRIGGER audit_is_not_cut BEFORE DELETE ON audit
       BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END
-  )"};
+  )",
+          "CREATE TABLE tenants (name TEXT PRIMARY KEY, document TEXT NOT NULL) STRICT"};
+}
+
+template <typename Object>
+std::vector<Object> read_documents(Database& database, const char* table) {
+  std::vector<Object> objects;
+  for (const Database::Row& row : database.run(text("SELECT rowid, document FROM {} ORDER BY rowid", table).c_str())) {
+    try {
+      objects.push_back(model::decode<Object>(row[1], text("row {} of its {}", row[0], table)));
+    } catch (const Error& error) {
+      database.fail_damaged(error.what());
+    }
+  }
+  return objects;
 }
 
 void inspect(Database& database, std::size_t version) {
@@ -41,6 +56,7 @@ void inspect(Database& database, std::size_t version) {
     database.run("SELECT max(hash) FROM (SELECT hash FROM audit ORDER BY number DESC LIMIT 10000)");
   }
   read_partitions(database);
+  if (version >= kFirstWithTenants) read_tenants(database);
   for (const Database::Row& row : database.run("SELECT severity, min(id) FROM events GROUP BY severity")) {
     try {
       model::parse_word<model::Severity>(row[0]);
@@ -55,15 +71,11 @@ void inspect(Database& database, std::size_t version) {
 Database open_database(const std::string& path) { return {path, migrations(), inspect}; }
 
 std::vector<model::Partition> read_partitions(Database& database) {
-  std::vector<model::Partition> partitions;
-  for (const Database::Row& row : database.run("SELECT id, document FROM partitions ORDER BY id")) {
-    try {
-      partitions.push_back(model::decode<model::Partition>(row[1], text("row {} of its partitions", row[0])));
-    } catch (const Error& error) {
-      database.fail_damaged(error.what());
-    }
-  }
-  return partitions;
+  return read_documents<model::Partition>(database, "partitions");
+}
+
+std::vector<model::Tenant> read_tenants(Database& database) {
+  return read_documents<model::Tenant>(database, "tenants");
 }
 
 }  // namespace tranche::store

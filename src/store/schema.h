@@ -14,5 +14,6 @@ Database open_database(const std::string& path);
 
 // Oldest first.
 std::vector<model::Partition> read_partitions(Database& database);
+std::vector<model::Tenant> read_tenants(Database& database);
 
 }  // namespace tranche::store

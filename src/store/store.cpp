@@ -15,6 +15,8 @@ namespace tranche::store {
 namespace {
 
 constexpr Duration kTendingDelay = 1s;
+constexpr const char* kAddPartition = "INSERT INTO partitions (document, uid) VALUES (?, ?)";
+constexpr const char* kUpdatePartition = "UPDATE partitions SET document = ? WHERE uid = ?";
 
 std::string describe(const model::PartitionSpec& spec) {
   return text("memory {}, limit {}; compute {}, limit {}; priority {}", spell(spec.memory_request),
@@ -53,12 +55,23 @@ Store::Store(const std::string& path)
       database_(open_database(path)),
       head_(read_audit_head(database_)) {}
 
-std::future<void> Store::add(const model::Partition& partition) {
-  return change(partition, "INSERT INTO partitions (document, uid) VALUES (?, ?)");
-}
+std::future<void> Store::add(const model::Partition& partition) { return change(partition, kAddPartition); }
 
-std::future<void> Store::update(const model::Partition& partition) {
-  return change(partition, "UPDATE partitions SET document = ? WHERE uid = ?");
+std::future<void> Store::update(const model::Partition& partition) { return change(partition, kUpdatePartition); }
+
+std::future<void> Store::write(Batch batch, std::optional<model::AuditRecord> record) {
+  if (record) record->time = timestamp();
+  const auto statements = [this, all = std::move(batch)] {
+    for (const model::Tenant& tenant : all.tenants) {
+      database_.run("INSERT INTO tenants VALUES (?, ?) ON CONFLICT DO UPDATE SET document = excluded.document",
+                    {tenant.name, model::encode(tenant)});
+    }
+    for (const std::string& name : all.erased_tenants) database_.run("DELETE FROM tenants WHERE name = ?", {name});
+    for (const model::Partition& added : all.added) database_.run(kAddPartition, {model::encode(added), added.uid});
+    for (const model::Partition& updated : all.updated)
+      database_.run(kUpdatePartition, {model::encode(updated), updated.uid});
+  };
+  return submit_awaited({.statements = statements, .record = std::move(record)});
 }
 
 void Store::erase(const std::string& uid) {
@@ -116,6 +129,10 @@ void Store::flush() {
 
 std::vector<model::Partition> Store::partitions() {
   return writer_.ask([this] { return read_partitions(database_); }).get();
+}
+
+std::vector<model::Tenant> Store::tenants() {
+  return writer_.ask([this] { return read_tenants(database_); }).get();
 }
 
 std::vector<model::Event> Store::events(const std::optional<std::string>& partition, std::int64_t after_id) {

@@ -28,6 +28,13 @@ inline constexpr std::size_t kLargestBacklog = 10'000;  // of writes that are ke
 // The account of this uid, in the process `pid`. This may wait for a directory service.
 model::Actor actor_of(const char* kind, std::int64_t uid, std::int64_t pid);
 
+struct Batch {
+  std::vector<model::Tenant> tenants;  // new or changed
+  std::vector<std::string> erased_tenants;
+  std::vector<model::Partition> added;
+  std::vector<model::Partition> updated;
+};
+
 class Store {
  public:
   // A peer's request to change a partition. While it lasts, the first add() or update() of the partition that it names
@@ -53,6 +60,8 @@ class Store {
   std::future<void> add(const model::Partition& partition);
   // Replaces the record with its uid, which keeps its place in the order. An erased one stays erased.
   std::future<void> update(const model::Partition& partition);
+  // All of it or none, together with its record in the audit log, if it has one.
+  std::future<void> write(Batch batch, std::optional<model::AuditRecord> record = std::nullopt);
 
   // The next four tell of what has happened already, so one that cannot be written is kept and tried again.
   // A partition that a crash keeps from being erased is found dead at the next start.
@@ -76,6 +85,7 @@ class Store {
 
   // Oldest first.
   std::vector<model::Partition> partitions();
+  std::vector<model::Tenant> tenants();
   std::vector<model::Event> events(const std::optional<std::string>& partition, std::int64_t after_id);
   model::AuditPage audit_page(std::optional<std::int64_t> after, std::int64_t limit);
 

@@ -90,6 +90,12 @@ def test_every_route_answers_as_described(tranche, api):
     assert run.wait() == -signal.SIGUSR1
     api.call("DELETE", "/partitions/{name}", name="job")
     assert tranche.get("partitions") == []
+    tenant = {"apiVersion": "tranche/v1", "kind": "Tenant", "metadata": {"name": "team"}}
+    big = {"apiVersion": "tranche/v1", "kind": "Partition", "metadata": {"name": "big"}, "spec": {"memory": "70Gi"}}
+    api.call("POST", "/apply", {"items": [tenant, big]})
+    queued = api.call("POST", "/partitions", big | {"metadata": {"name": "next"}}, query="?wait=true")[1]
+    assert queued["status"]["state"] == "Pending"
+    api.call("DELETE", "/tenants/{name}", name="team")
     api.call("POST", "/checks")
     api.call("POST", "/shutdown")
 
@@ -159,7 +165,7 @@ def test_refused_resizes_have_their_statuses(tranche, api):
 def test_oversized_malformed_and_slow_requests_hold_up_nobody(api):
     slow = api.connect()
     slow.sendall(b"GET /api/v1/host HT")
-    assert api.call("POST", "/partitions", b" " * (1 << 20))[0] == 413
+    assert api.call("POST", "/partitions", b" " * (2 << 20))[0] == 413
     assert api.raw(b"GET /api/v1/host HTTP/1.1\r\nX: " + b"x" * 20000 + b"\r\n\r\n")[0] == 431
     assert api.raw(b"\x16\x03\x01 hello\r\n\r\n")[0] == 400
     assert api.call("GET", "/host")[0] == 200

@@ -48,7 +48,8 @@ RC_GTEST_PROP(Seats, RequestsAreDisjointAndNearTheirShares, ()) {
   Fence taken = 0;
   double rounded_up = 0;  // small requests get a whole group, which the large ones may have to give
   for (const Contender& contender : seating.contenders) {
-    if (contender.request > Share{}) rounded_up += minus(8, contender.request.of(seating.layout.sms));
+    if (contender.request > Share{})
+      rounded_up += static_cast<double>(minus(8, contender.request.of(seating.layout.sms)));
   }
   for (std::size_t i = 0; i < seating.seats.size(); ++i) {
     const Fence own = seating.seats[i].own;

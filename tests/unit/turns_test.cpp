@@ -100,7 +100,7 @@ class Machine {
   std::vector<TurnTaker*> takers_;
 };
 
-double part_of(Nanos part, Nanos whole) { return 1.0 * part.count() / whole.count(); }
+double part_of(Nanos part, Nanos whole) { return part * 1.0 / whole; }
 
 RC_GTEST_PROP(Turns, WorkFollowsTheSharesWhateverTheKernelsAndPriorities, ()) {
   const std::vector<Contender> contenders = any_contenders();

@@ -1,7 +1,6 @@
 // A partition, as the compute policy of one card sees it.
 #pragma once
 
-#include <array>
 #include <chrono>
 #include <optional>
 #include <vector>
@@ -32,7 +31,7 @@ struct Contender {
 // Indices into a list of contenders, which is oldest first.
 using Company = std::vector<std::size_t>;
 
-inline constexpr std::array kPriorities{model::Priority::kLatency, model::Priority::kStandard, model::Priority::kBatch};
+using model::kPriorities;
 
 // Whether nothing sets one above another, so that the card's own scheduler serves them as well as any.
 bool are_equals(const std::vector<Contender>& contenders, const Company& company);

@@ -15,7 +15,8 @@ void lend(const std::vector<Contender>& contenders, const Company& borrowers, Sh
     std::uint64_t weights = 0;
     for (const std::size_t i : peers) weights += contenders[i].weight;
     for (const std::size_t i : peers) {
-      const auto due = static_cast<std::uint32_t>(std::uint64_t{spare.basis_points} * contenders[i].weight / weights);
+      const auto due = static_cast<std::uint32_t>(std::uint64_t{spare.basis_points} * contenders[i].weight /
+                                                  std::max<std::uint64_t>(weights, 1));
       const Share loan = std::min(Share{due}, room(i));
       shares[i] += loan;
       spare = spare - loan;

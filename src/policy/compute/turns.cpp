@@ -43,7 +43,7 @@ void reckon(std::span<TurnTaker* const> takers, Nanos elapsed) {
     double earned = 1;
     for (const unsigned gpu : taker->gpus) {
       const Card& card = cards[gpu];
-      paid = std::max(paid, 1.0 * card.longest.count() / std::max(card.demanded, card.longest).count());
+      paid = std::max(paid, card.longest * 1.0 / std::max(card.demanded, card.longest));
       const Share whole = taker->active ? std::max(card.shares, Share{1}) : kWholeShare;
       earned = std::min(earned, 1.0 * taker->share.basis_points / whole.basis_points);
     }

@@ -1,0 +1,71 @@
+// Control's part in objects that last: applying manifests, and deleting tenants.
+#include <algorithm>
+
+#include "base/error.h"
+#include "control/control.h"
+#include "policy/apply.h"
+
+namespace tranche::control {
+namespace {
+
+std::string summarise(const std::vector<model::Change>& changes) {
+  std::vector<std::string> parts;
+  for (const model::Change& change : changes) {
+    if (change.action != model::Action::kUnchanged)
+      parts.push_back(text("{} {} {}", word(change.action), lower(change.kind), change.name));
+  }
+  return parts.empty() ? "nothing had to change" : join(parts, ", ");
+}
+
+}  // namespace
+
+// The whole change is committed before any of it is made, so that a crash leaves the next daemon to make the rest.
+model::Applied Control::apply(const model::Manifests& manifests, bool dry_run, model::AuditRecord record) {
+  const auto survey = machine_.survey();
+  const std::lock_guard admitting(admitting_);
+  policy::ApplyPlan plan = reconciler_.call([&] {
+    require_running();
+    reconciler_.tend_all();
+    return policy::plan_apply(manifests, reconciler_.roster().reports(), books(survey, ""));
+  });
+  const bool simulated = machine_.driver().simulate.has_value();
+  if (dry_run) return {plan.changes, true, simulated};
+
+  for (model::Partition& partition : plan.created) stamp(partition);
+  store::Batch batch{.tenants = plan.tenants, .added = plan.created, .updated = plan.resized};
+  batch.updated.insert(batch.updated.end(), plan.requeued.begin(), plan.requeued.end());
+  record.detail = summarise(plan.changes);
+  store_.write(std::move(batch), std::move(record)).get();
+  reconciler_.call([&] { return reconciler_.enact(plan); }).get();
+  serve_queue();
+
+  reconciler_.call([&] {
+    for (model::Change& change : plan.changes) {
+      if (change.kind == "Partition") policy::describe_outcome(report(change.name), change);
+    }
+  });
+  return {plan.changes, false, simulated};
+}
+
+void Control::remove_tenant(const std::string& name, model::AuditRecord record) {
+  const std::lock_guard admitting(admitting_);
+  reconciler_.call([&] {
+    const std::vector<model::Tenant> tenants = reconciler_.roster().tenants();
+    const auto tenant = std::ranges::find(tenants, name, &model::Tenant::name);
+    if (tenant == tenants.end()) fail(Code::kNotFound, "there is no tenant {}; see `tranche get tenants`", quote(name));
+    if (tenant->source != model::Source::kManifest) {
+      fail(Code::kRefused, "tenant {} {}", name,
+           tenant->source == model::Source::kConfig ? "comes from the daemon's configuration; remove it there"
+                                                    : "always exists");
+    }
+    const std::vector<model::Partition> partitions = reconciler_.roster().reports();
+    const auto owned = std::ranges::find(partitions, name, &model::Partition::tenant);
+    if (owned != partitions.end() && name != model::kDefaultTenant) {
+      fail(Code::kRefused, "tenant {} still has the partition {}; delete that first", name, owned->name);
+    }
+  });
+  store_.write({.erased_tenants = {name}}, std::move(record)).get();
+  reconciler_.call([&] { return reconciler_.forget_tenant(name); }).get();
+}
+
+}  // namespace tranche::control

@@ -1,0 +1,97 @@
+#include "model/manifests.h"
+
+#include <map>
+
+#include "model/codec.h"
+
+namespace tranche::model {
+namespace {
+
+class Reader {
+ public:
+  void read(const Field& object) {
+    const Field kind = object["kind"];
+    const bool is_tenant = kind.parse([](std::string_view word) {
+      return index_of_word(word, {"Tenant", "Partition"});
+    }) == 0;
+    object["apiVersion"];  // is required here, though not of a single partition in the API
+    if (is_tenant) {
+      manifests_.tenants.push_back(read_tenant_manifest(object));
+    } else {
+      manifests_.partitions.push_back(read_manifest(object));
+      object["spec"].blame([&] { validate(manifests_.partitions.back().spec); });
+    }
+    const Field name = object["metadata"]["name"];
+    const auto [first, fresh] = places_.try_emplace({is_tenant, name.string()}, name.place());
+    if (!fresh) name.reject(text("{} is declared twice; the first is at {}", quote(name.string()), first->second));
+  }
+
+  Manifests take() { return std::move(manifests_); }
+
+ private:
+  Manifests manifests_;
+  std::map<std::pair<bool, std::string>, std::string> places_;
+};
+
+using Settings = std::vector<std::pair<const char*, std::string>>;
+
+template <typename Value>
+std::string spell_or_none(const std::optional<Value>& value) {
+  return value ? spell(*value) : "none";
+}
+
+Settings settings_of(const Tenant& tenant) {
+  const Quota& quota = tenant.quota;
+  return {{"quota.memory", spell_or_none<Size>(quota.memory_bytes)},
+          {"quota.compute", spell_or_none(quota.compute)},
+          {"quota.partitions", quota.partitions ? std::to_string(*quota.partitions) : "none"},
+          {"weight", std::to_string(tenant.weight)}};
+}
+
+Settings settings_of(const Partition& partition) {
+  const PartitionSpec& spec = partition.spec;
+  return {{"tenant", partition.tenant},
+          {"memory.request", spell(spec.memory_request)},
+          {"memory.limit", spell(spec.memory_limit)},
+          {"compute.request", spell(spec.requested_compute())},
+          {"compute.limit", spell_or_none(spec.fenced_compute())},
+          {"priority", word(spec.priority)},
+          {"trust", word(spec.trust)},
+          {"isolation", word(spec.isolation)},
+          {"gpus.count", std::to_string(spec.gpu_count)},
+          {"gpus.select", spec.gpu_select ? quote(*spec.gpu_select) : "none"},
+          {"gpus.visible", spec.visible_gpus ? quote(*spec.visible_gpus) : "none"}};
+}
+
+std::vector<std::string> compare(const Settings& before, const Settings& after) {
+  std::vector<std::string> lines;
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (before[i].second != after[i].second)
+      lines.push_back(text("{}: {} -> {}", before[i].first, before[i].second, after[i].second));
+  }
+  return lines;
+}
+
+}  // namespace
+
+Manifests read_manifests(const std::vector<Document>& documents) {
+  Reader reader;
+  for (const Document& document : documents) {
+    const Field root = document.root();
+    if (root.is_null()) continue;
+    const auto items = root.find("items");
+    if (items) root.allow({"items"});
+    for (const Field& object : items ? items->items() : std::vector{root}) reader.read(object);
+  }
+  return reader.take();
+}
+
+std::vector<std::string> differences(const Tenant& before, const Tenant& after) {
+  return compare(settings_of(before), settings_of(after));
+}
+
+std::vector<std::string> differences(const Partition& before, const Partition& after) {
+  return compare(settings_of(before), settings_of(after));
+}
+
+}  // namespace tranche::model

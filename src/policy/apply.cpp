@@ -1,0 +1,151 @@
+#include "policy/apply.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "policy/queue.h"
+
+namespace tranche::policy {
+namespace {
+
+using model::Action;
+using model::Partition;
+using model::State;
+
+Action action_for(bool exists, const std::vector<std::string>& differences) {
+  if (!exists) return Action::kCreated;
+  return differences.empty() ? Action::kUnchanged : Action::kChanged;
+}
+
+void plan_tenant(model::Tenant wanted, Books& books, ApplyPlan& plan) {
+  const auto found = std::ranges::find(books.tenants, wanted.name, &model::Tenant::name);
+  const bool exists = found != books.tenants.end();
+  const std::vector<std::string> lines = exists ? differences(*found, wanted) : std::vector<std::string>{};
+  plan.changes.push_back({"Tenant", wanted.name, action_for(exists, lines), lines});
+  if (exists && lines.empty()) return;
+  if (exists && found->source == model::Source::kConfig) {
+    fail(Code::kRefused,
+         "tenant \"{}\" comes from the daemon's configuration; change it there, or remove it from there", wanted.name);
+  }
+  wanted.source = model::Source::kManifest;
+  wanted.usage = exists ? found->usage : model::Usage{};
+  (exists ? *found : books.tenants.emplace_back()) = wanted;
+  plan.tenants.push_back(wanted);
+}
+
+void require_applicable(const Partition& old) {
+  if (!old.status.lifetime.declared) {
+    fail(Code::kRefused, "partition \"{}\" belongs to a `tranche run`; end that, or choose another name", old.name);
+  }
+  if (old.status.state == State::kStopping) {
+    fail(Code::kRefused, "partition \"{}\" is stopping; apply again when it has gone", old.name);
+  }
+}
+
+Partition resized(const Partition& old, const Partition& wanted, Books& books) {
+  const model::PartitionSpec& spec = wanted.spec;
+  const model::PartitionPatch patch{spec.requested_compute(), spec.compute_limit, spec.memory_request,
+                                    spec.memory_limit};
+  Partition patched = old;
+  patched.spec = patch.applied_to(old.spec);
+  if (const std::vector<std::string> fixed = differences(patched, wanted); !fixed.empty()) {
+    fail(Code::kRefused, "only the memory and compute of partition {} can change, and not its {}; delete it first",
+         old.name, fixed.front());
+  }
+  return admit_resize(old, patch, books.snapshot(old.tenant));
+}
+
+// One resize may need the room that another gives up, so they are tried until no more succeed.
+void plan_resizes(std::vector<std::pair<const Partition*, const Partition*>> left, Books& books, ApplyPlan& plan) {
+  while (!left.empty()) {
+    std::exception_ptr refusal;
+    const auto succeeded = std::erase_if(left, [&](const auto& pair) {
+      try {
+        plan.resized.push_back(resized(*pair.first, *pair.second, books));
+        books.amend(*pair.first, plan.resized.back());
+        return true;
+      } catch (const Error&) {
+        if (!refusal) refusal = std::current_exception();
+        return false;
+      }
+    });
+    if (succeeded == 0) std::rethrow_exception(refusal);
+  }
+}
+
+// The queue as it will be.
+std::vector<Partition> queue_after(const std::vector<Partition>& existing, const ApplyPlan& plan) {
+  std::vector<Partition> queue;
+  for (const Partition& old : existing) {
+    const auto changed = std::ranges::find(plan.requeued, old.name, &Partition::name);
+    if (old.status.state == State::kPending) queue.push_back(changed != plan.requeued.end() ? *changed : old);
+  }
+  queue.insert(queue.end(), plan.created.begin(), plan.created.end());
+  if (!plan.created.empty() && queue.size() > kLongestQueue) {
+    fail(Code::kRefused, "more than {} partitions would be waiting; apply fewer at a time", kLongestQueue);
+  }
+  return queue;
+}
+
+// Declared partitions stay, so those that wait must fit their tenant's quota together with those that run.
+void check_quotas(const std::vector<Partition>& queue, const ApplyPlan& plan, Books books) {
+  const auto is_new = [&](const Partition& partition) {
+    return std::ranges::count(plan.requeued, partition.name, &Partition::name) > 0 || partition.uid.empty();
+  };
+  for (const bool checked : {false, true}) {
+    for (Partition partition : queue) {
+      if (!partition.status.lifetime.declared || is_new(partition) != checked) continue;
+      try {
+        partition.status = books.require_quota(partition);
+        count(books.tenant(partition.tenant).usage, partition);
+      } catch (const Error&) {
+        if (checked) throw;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void describe_outcome(const Partition& partition, model::Change& change) {
+  const model::PartitionStatus& status = partition.status;
+  change.state = status.state == State::kStarting ? State::kRunning : status.state;
+  change.reason = status.reason;
+  change.gpus.clear();
+  for (const model::Placement& placement : status.gpus) change.gpus.push_back(placement.index);
+}
+
+ApplyPlan plan_apply(const model::Manifests& manifests, const std::vector<Partition>& existing, Books books) {
+  ApplyPlan plan;
+  for (const model::Tenant& tenant : manifests.tenants) plan_tenant(tenant, books, plan);
+
+  std::map<std::string, const Partition*> by_name;
+  for (const Partition& old : existing) by_name[old.name] = &old;
+  std::vector<std::pair<const Partition*, const Partition*>> resizes;
+  for (const Partition& wanted : manifests.partitions) {
+    const Partition* old = by_name[wanted.name];
+    if (old != nullptr) require_applicable(*old);
+    const std::vector<std::string> lines = old != nullptr ? differences(*old, wanted) : std::vector<std::string>{};
+    plan.changes.push_back({"Partition", wanted.name, action_for(old != nullptr, lines), lines});
+    if (old == nullptr) {
+      plan.created.emplace_back(wanted).status = {.state = State::kPending, .lifetime = {.declared = true}};
+    } else if (!lines.empty() && old->status.state == State::kPending) {
+      plan.requeued.push_back({wanted.name, wanted.tenant, old->uid, wanted.spec, old->status});
+    } else if (!lines.empty()) {
+      resizes.emplace_back(old, &wanted);
+    }
+  }
+  plan_resizes(std::move(resizes), books, plan);
+
+  std::vector<Partition> queue = queue_after(existing, plan);
+  check_quotas(queue, plan, books);
+  queue = serve_queue(std::move(queue), std::move(books));
+  for (const Partition& served : queue) by_name[served.name] = &served;
+  for (model::Change& change : plan.changes) {
+    if (change.kind == "Partition") describe_outcome(*by_name.at(change.name), change);
+  }
+  return plan;
+}
+
+}  // namespace tranche::policy

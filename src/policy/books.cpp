@@ -1,0 +1,76 @@
+#include "policy/books.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace tranche::policy {
+namespace {
+
+// A card that does not answer may come back.
+Snapshot emptied(const Books& books, const model::Tenant& tenant) {
+  Snapshot snapshot{.tenant = tenant, .mps_obstacle = books.mps_obstacle};
+  for (const Card& card : books.cards) {
+    snapshot.cards.push_back({.gpu = card.gpu, .set_aside_bytes = card.set_aside_bytes});
+    if (card.gpu.usable_bytes > 0) snapshot.cards.back().gpu.obstacle.clear();
+  }
+  return snapshot;
+}
+
+}  // namespace
+
+void count(model::Usage& usage, const model::Partition& partition) {
+  ++usage.partitions;
+  usage.memory_bytes += partition.status.memory_limit_bytes();
+  usage.compute += partition.spec.compute_on_all_gpus();
+}
+
+model::Tenant& Books::tenant(const std::string& name) {
+  const auto found = std::ranges::find(tenants, name, &model::Tenant::name);
+  if (found == tenants.end()) {
+    fail(Code::kRefused, "there is no tenant \"{}\"; see `tranche get tenants`, or declare it with `tranche apply`",
+         name);
+  }
+  return *found;
+}
+
+Snapshot Books::snapshot(const std::string& tenant_name) {
+  return {cards, tenant(tenant_name), mps_obstacle, placement};
+}
+
+void Books::enter(const model::Partition& partition) {
+  count(tenant(partition.tenant).usage, partition);
+  for (const model::Placement& part : partition.status.gpus) {
+    cards.at(part.index)
+        .residents.push_back({.name = partition.name,
+                              .limit_bytes = part.memory_limit_bytes,
+                              .compute_request = partition.spec.requested_compute(),
+                              .under_mps = partition.status.isolation == model::Isolation::kMps});
+  }
+}
+
+void Books::amend(const model::Partition& before, const model::Partition& after) {
+  model::Usage& usage = tenant(before.tenant).usage;
+  usage.memory_bytes =
+      minus(usage.memory_bytes, before.status.memory_limit_bytes()) + after.status.memory_limit_bytes();
+  usage.compute = usage.compute - before.spec.compute_on_all_gpus() + after.spec.compute_on_all_gpus();
+  for (const model::Placement& part : after.status.gpus) {
+    for (Resident& resident : cards.at(part.index).residents) {
+      if (resident.name != after.name) continue;
+      resident.limit_bytes = std::max(part.memory_limit_bytes, std::min(resident.held_bytes, resident.limit_bytes));
+      resident.compute_request = after.spec.requested_compute();
+    }
+  }
+}
+
+void Books::require_possible(const model::Partition& partition) {
+  model::Tenant unused = tenant(partition.tenant);
+  unused.usage = {};
+  admit(partition, emptied(*this, unused));
+}
+
+model::PartitionStatus Books::require_quota(const model::Partition& partition) {
+  return admit(partition, emptied(*this, tenant(partition.tenant)));
+}
+
+}  // namespace tranche::policy
