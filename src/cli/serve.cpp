@@ -32,6 +32,7 @@ sigset_t prepare_process(const Context& context) {
   for (const auto& [name, value] : context.driver.variables(context.state)) setenv(name.c_str(), value.c_str(), 1);
 
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then an error like a full disk
   std::signal(SIGCHLD, SIG_DFL);
   sigset_t ending;
   sigemptyset(&ending);

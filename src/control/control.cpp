@@ -151,23 +151,15 @@ model::Partition Control::resize(const std::string& name, const model::Partition
   // Compute requests are the roster's own arithmetic, so for them a blank survey will do.
   const auto survey = patch.memory_limit ? machine_.survey() : std::vector<host::CardCensus>(machine_.gpus().size());
   const std::lock_guard admitting(admitting_);
-  std::optional<model::Partition> before;  // once there is something to undo
-  try {
-    auto change = reconciler_.call([&]() -> std::optional<Reconciler::Creation> {
-      LivePartition& live = find(name);
-      reconciler_.tend(live);
-      const model::Partition resized = admit_resize(live.partition, patch, survey);
-      if (same_sizes(resized.spec, live.partition.spec)) return std::nullopt;
-      before = live.partition;
-      return reconciler_.resize(live, resized);
-    });
-    if (change) {
-      change->fenced.get();
-      change->committed.get();
-    }
-  } catch (const Error&) {
-    if (before) undo_resize(*before);
-    throw;
+  const auto resized = reconciler_.call([&]() -> std::optional<model::Partition> {
+    LivePartition& live = find(name);
+    reconciler_.tend(live);
+    model::Partition wanted = admit_resize(live.partition, patch, survey);
+    return same_sizes(wanted.spec, live.partition.spec) ? std::nullopt : std::optional(std::move(wanted));
+  });
+  if (resized) {
+    store_.update(*resized).get();
+    reconciler_.call([&] { return reconciler_.enact({.resized = {*resized}}); }).get();
   }
   return partition(name);
 }
@@ -175,7 +167,10 @@ model::Partition Control::resize(const std::string& name, const model::Partition
 void Control::remove(const std::string& name, const std::optional<std::string>& uid) {
   // A `run` that ends is kept waiting by nothing that an apply does.
   std::unique_lock admitting(admitting_, std::defer_lock);
-  if (!uid) admitting.lock();
+  if (!uid || partition(name).status.lifetime.declared) {
+    admitting.lock();
+    undeclare(name, uid);
+  }
   const auto removed = reconciler_.call([&]() -> std::shared_future<void> {
     const model::Partition* waiting = reconciler_.roster().waiting(name);
     if (waiting != nullptr && uid.value_or(waiting->uid) == waiting->uid) {
@@ -183,7 +178,7 @@ void Control::remove(const std::string& name, const std::optional<std::string>& 
       return {};
     }
     LivePartition& live = find(name);
-    live.deleted = live.deleted || uid.value_or(live.partition.uid) == live.partition.uid;
+    if (uid.value_or(live.partition.uid) == live.partition.uid) live.partition.status.lifetime.declared = false;
     if (!uid) {
       reconciler_.stop(live, Severity::kWarning, "Deleted", "stopping the partition: it was deleted");
     } else if (*uid == live.partition.uid) {
@@ -199,6 +194,7 @@ void Control::remove(const std::string& name, const std::optional<std::string>& 
 }
 
 void Control::shut_down() {
+  std::unique_lock admitting(admitting_);
   const auto removals = reconciler_.call([&] {
     reconciler_.close();
     reconciler_.prune_queue();
@@ -209,6 +205,7 @@ void Control::shut_down() {
     }
     return pending;
   });
+  admitting.unlock();
   for (const auto& [name, removed] : removals) await(removed, name);
   mps_.stop();
   store_.flush();
@@ -270,22 +267,6 @@ void Control::stamp(model::Partition& partition) const {
   partition.uid = new_uid();
   partition.status.created = timestamp();
   partition.status.simulated = machine_.driver().simulate.has_value();
-}
-
-void Control::undo_resize(const model::Partition& before) {
-  try {
-    auto change = reconciler_.call([&]() -> std::optional<Reconciler::Creation> {
-      LivePartition* live = reconciler_.roster().with_uid(before.uid);
-      if (live == nullptr) return std::nullopt;
-      return reconciler_.resize(*live, before);
-    });
-    if (!change) return;
-    change->fenced.get();
-    change->committed.get();
-  } catch (const Error& error) {
-    // The caller is owed the first failure. If that was the commit, the database still has the old record.
-    log_line(text("undoing the resize of {}: {}", before.name, error.what()));
-  }
 }
 
 void Control::await(const std::shared_future<void>& removed, const std::string& name) const {

@@ -67,9 +67,9 @@ class Control {
                                 const std::vector<host::CardCensus>& survey);
 
   void stamp(model::Partition& partition) const;
-  void serve_queue();  // with `admitting_` held
   void watch_queue();
-  void undo_resize(const model::Partition& before);
+  void serve_queue();                                                              // with `admitting_` held
+  void undeclare(const std::string& name, const std::optional<std::string>& uid);  // likewise
   void await(const std::shared_future<void>& removed, const std::string& name) const;
 
   Machine& machine_;
@@ -78,8 +78,8 @@ class Control {
   MpsService mps_;
   Reconciler reconciler_;
 
-  // Held to admit or delete a partition, and for the whole of a resize or an apply, so that nobody takes the room that
-  // a failed resize must have back. It is never taken on the reconciler's thread.
+  // Held from deciding on a change until it is committed and made, so that nobody else takes the same room. It is never
+  // taken on the reconciler's thread.
   std::mutex admitting_;
   std::atomic<bool> watching_queue_ = false;
   Worker queue_worker_{"queue"};

@@ -26,7 +26,7 @@ model::Applied Control::apply(const model::Manifests& manifests, bool dry_run, m
   policy::ApplyPlan plan = reconciler_.call([&] {
     require_running();
     reconciler_.tend_all();
-    return policy::plan_apply(manifests, reconciler_.roster().reports(), books(survey, ""));
+    return policy::plan_apply(manifests, reconciler_.roster().records(), books(survey, ""));
   });
   const bool simulated = machine_.driver().simulate.has_value();
   if (dry_run) return {plan.changes, true, simulated};
@@ -47,9 +47,22 @@ model::Applied Control::apply(const model::Manifests& manifests, bool dry_run, m
   return {plan.changes, false, simulated};
 }
 
+// A partition that is no longer declared has nobody to keep it, so whichever daemon finds it next ends it.
+void Control::undeclare(const std::string& name, const std::optional<std::string>& uid) {
+  auto record = reconciler_.call([&] {
+    require_running();
+    const model::Partition* waiting = reconciler_.roster().waiting(name);
+    return waiting != nullptr ? *waiting : find(name).partition;
+  });
+  if (!record.status.lifetime.declared || uid.value_or(record.uid) != record.uid) return;
+  record.status.lifetime.declared = false;
+  store_.write({.updated = {record}}).get();
+}
+
 void Control::remove_tenant(const std::string& name, model::AuditRecord record) {
   const std::lock_guard admitting(admitting_);
   reconciler_.call([&] {
+    require_running();
     const std::vector<model::Tenant> tenants = reconciler_.roster().tenants();
     const auto tenant = std::ranges::find(tenants, name, &model::Tenant::name);
     if (tenant == tenants.end()) fail(Code::kNotFound, "there is no tenant {}; see `tranche get tenants`", quote(name));
@@ -58,7 +71,7 @@ void Control::remove_tenant(const std::string& name, model::AuditRecord record) 
            tenant->source == model::Source::kConfig ? "comes from the daemon's configuration; remove it there"
                                                     : "always exists");
     }
-    const std::vector<model::Partition> partitions = reconciler_.roster().reports();
+    const std::vector<model::Partition> partitions = reconciler_.roster().records();
     const auto owned = std::ranges::find(partitions, name, &model::Partition::tenant);
     if (owned != partitions.end() && name != model::kDefaultTenant) {
       fail(Code::kRefused, "tenant {} still has the partition {}; delete that first", name, owned->name);

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "control/events.h"
 #include "host/members.h"
 
@@ -165,20 +166,17 @@ void Reconciler::start(const model::Partition& partition, std::optional<ProcessI
   }
 }
 
-Reconciler::Creation Reconciler::resize(LivePartition& live, const model::Partition& wanted) {
-  const std::string description = describe_change(live.partition.spec, wanted.spec);
-  set_sizes(live, wanted);
-  Creation change{store_.update(live.partition), arbiter_.settle(roster_.claims())};
-  record(live, Severity::kNormal, "Resized", description);
-  live.directory->record(live.partition);
-  return change;
-}
-
-void Reconciler::set_sizes(LivePartition& live, const model::Partition& wanted) {
+void Reconciler::resize(LivePartition& live, const model::Partition& wanted) {
+  record(live, Severity::kNormal, "Resized", describe_change(live.partition.spec, wanted.spec));
   live.partition.spec = wanted.spec;
   live.partition.status.gpus = wanted.status.gpus;
   grant_memory(live);
   tend(live);
+  try {
+    live.directory->record(live.partition);
+  } catch (const Error& error) {
+    log_line(error.what());  // the change is committed, and this copy matters only if the database is lost
+  }
 }
 
 LivePartition& Reconciler::enrol(model::Partition partition) {
@@ -200,7 +198,11 @@ void Reconciler::tend(LivePartition& live) {
                 "enforced; find what writes to TRANCHE_PARTITION_DIR");
   }
   for (unsigned gpu = 0; gpu < status.gpus.size(); ++gpu) {
-    status.gpus[gpu].memory_tolerated_bytes = live.directory->follow_shrink(gpu, live.attendance.used_bytes[gpu]);
+    model::Placement& placement = status.gpus[gpu];
+    const std::uint64_t used_bytes = placement.memory_used_bytes = live.attendance.used_bytes[gpu];
+    placement.memory_tolerated_bytes = live.directory->follow_shrink(gpu, used_bytes);
+    placement.memory_excess_bytes =
+        minus(std::min(used_bytes, placement.memory_tolerated_bytes), placement.memory_limit_bytes);
   }
   if (under_mps(live) && live.attendance.mps_was_missed && !std::exchange(live.mps_miss_reported, true)) {
     record(
@@ -243,7 +245,7 @@ void Reconciler::remove(const std::string& uid, Clock::time_point at_the_latest)
     return worker_.post([this, uid, at_the_latest] { remove(uid, at_the_latest); }, 5ms);
   }
   remove_tree(live.directory->path());
-  if (!live.partition.status.lifetime.declared || live.deleted) {
+  if (!live.partition.status.lifetime.declared) {
     store_.erase(uid);
   } else if (!closed_) {
     enqueue(live.partition);

@@ -49,9 +49,6 @@ class Reconciler {
   };
   Creation create(const model::Partition& partition, std::optional<ProcessId> creator);
 
-  // Gives it the spec and the sizes of `wanted`, which have been admitted.
-  Creation resize(LivePartition& live, const model::Partition& wanted);
-
   // These make a change that has been committed. Their futures are ready once the grants are written.
   std::future<void> enact(const policy::ApplyPlan& plan);
   std::future<void> forget_tenant(const std::string& name);
@@ -81,7 +78,7 @@ class Reconciler {
 
  private:
   void start(const model::Partition& partition, std::optional<ProcessId> creator);
-  void set_sizes(LivePartition& live, const model::Partition& wanted);
+  void resize(LivePartition& live, const model::Partition& wanted);
   LivePartition& enrol(model::Partition partition);
   void remove(const std::string& uid, Clock::time_point at_the_latest);
   void tend_soon(const std::string& uid);

@@ -19,10 +19,7 @@ std::future<void> Reconciler::enact(const policy::ApplyPlan& plan) {
         waiting->tenant = wanted.tenant;
         waiting->spec = wanted.spec;
       } else if (LivePartition* live = roster_.with_uid(wanted.uid)) {
-        record(*live, Severity::kNormal, "Resized", join(differences(live->partition, wanted), "; "));
-        set_sizes(*live, wanted);
-        // As a task of its own, since its failure must not cut a committed change short.
-        worker_.post([directory = live->directory, partition = live->partition] { directory->record(partition); });
+        resize(*live, wanted);
       }
     }
   }
@@ -36,8 +33,10 @@ std::future<void> Reconciler::forget_tenant(const std::string& name) {
 
 void Reconciler::enqueue(model::Partition partition) {
   const model::PartitionStatus before = partition.status;
-  partition.status = {
-      .state = State::kPending, .created = before.created, .simulated = before.simulated, .lifetime = before.lifetime};
+  partition.status = {.state = State::kPending,
+                      .created = before.created,
+                      .simulated = machine_.driver().simulate.has_value(),
+                      .lifetime = before.lifetime};
   std::vector<model::Partition>& queue = roster_.queue();
   const auto birth = [](const model::Partition& waiting) -> const std::string& { return waiting.status.created; };
   const auto place = std::ranges::upper_bound(queue, before.created, {}, birth);

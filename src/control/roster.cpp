@@ -43,13 +43,6 @@ class Owners {
   std::map<ProcessId, const LivePartition*> by_seat_;
 };
 
-// What it must still free to be within a limit that was lowered.
-std::uint64_t excess_bytes(const LivePartition& live, std::size_t gpu) {
-  const model::Placement& placement = live.partition.status.gpus[gpu];
-  return minus(std::min(live.attendance.used_bytes[gpu], placement.memory_tolerated_bytes),
-               placement.memory_limit_bytes);
-}
-
 policy::Resident resident(const LivePartition& live, std::size_t gpu, const std::vector<host::Presence>& presences) {
   const model::PartitionStatus& status = live.partition.status;
   std::uint64_t listed_bytes = 0;
@@ -60,7 +53,7 @@ policy::Resident resident(const LivePartition& live, std::size_t gpu, const std:
   std::size_t contexts = status.gpus.size() - 1;
   for (const host::Attendee& attendee : live.attendance.attendees) contexts += attendee.contexts;
   return {.name = live.partition.name,
-          .limit_bytes = status.gpus[gpu].memory_limit_bytes + excess_bytes(live, gpu),
+          .limit_bytes = status.gpus[gpu].memory_limit_bytes + status.gpus[gpu].memory_excess_bytes,
           // The ledger knows of managed memory, which NVML gives to no process.
           .held_bytes = std::max(listed_bytes, live.attendance.used_bytes[gpu]),
           .compute_request = live.partition.spec.requested_compute(),
@@ -98,8 +91,6 @@ model::Partition Roster::report(const LivePartition& live) const {
   const std::vector<host::GpuStanding> standings = arbiter_.standing(*live.directory);
   for (unsigned gpu = 0; gpu < status.gpus.size(); ++gpu) {
     model::Placement& placement = status.gpus[gpu];
-    placement.memory_used_bytes = live.attendance.used_bytes[gpu];
-    placement.memory_excess_bytes = excess_bytes(live, gpu);
     placement.fence = live.directory->compute().fence(gpu);
     if (placement.fence != 0) placement.sms = gpus_[placement.index].layout.sms_in(placement.fence);
     if (gpu >= standings.size()) continue;
@@ -120,6 +111,13 @@ std::vector<model::Partition> Roster::reports() const {
   std::vector<model::Partition> all;
   all.reserve(partitions_.size() + queue_.size());
   for (const LivePartition& live : partitions_) all.push_back(report(live));
+  all.insert(all.end(), queue_.begin(), queue_.end());
+  return all;
+}
+
+std::vector<model::Partition> Roster::records() const {
+  std::vector<model::Partition> all(partitions_.size());
+  std::ranges::transform(partitions_, all.begin(), &LivePartition::partition);
   all.insert(all.end(), queue_.begin(), queue_.end());
   return all;
 }

@@ -29,7 +29,6 @@ struct LivePartition {
   std::optional<ProcessId> creator;  // stands in for the owner until that has taken its seat
   Clock::time_point born = Clock::now();
   bool mps_miss_reported = false;
-  bool deleted = false;
   bool released = false;  // its owner has no more to ask
   std::promise<void> removal;
   std::shared_future<void> removed = removal.get_future().share();
@@ -63,6 +62,7 @@ class Roster {
   // With the latest figures in its status.
   model::Partition report(const LivePartition& live) const;
   std::vector<model::Partition> reports() const;  // of all, those that wait last
+  std::vector<model::Partition> records() const;  // the same as they are stored, without what is only shown
   Attribution attribute(const std::vector<host::CardCensus>& survey) const;
   std::vector<host::Claim> claims() const;
 

@@ -90,6 +90,7 @@ struct PartitionStatus {
   std::uint64_t memory_used_bytes() const;
   std::uint64_t memory_limit_bytes() const;
   std::uint64_t memory_excess_bytes() const;
+  std::uint64_t memory_reserved_bytes() const { return memory_limit_bytes() + memory_excess_bytes(); }
   // The mean over its GPUs, if each is known.
   std::optional<double> compute_used_percent() const;
 };

@@ -68,8 +68,7 @@ std::string compute_objection(Share request, const Card& card) {
 
 // The same for memory, of which the partition already has `own_bytes`.
 std::string memory_objection(std::uint64_t needed, std::uint64_t own_bytes, const Card& card) {
-  // The overhead has room for a newcomer's context.
-  const std::uint64_t left = card.unreserved_bytes() + (own_bytes > 0 ? kContextOverheadBytes : 0);
+  const std::uint64_t left = own_bytes > 0 ? card.room_to_grow_bytes() : card.unreserved_bytes();
   if (needed <= own_bytes + left) return {};
   const bool alone = card.residents.size() == (own_bytes > 0 ? 1 : 0) && !others_use(card);
   return text("needs {}{}, but GPU {} has {} unreserved, {} short: {}; ask for less{}", approximate(needed - own_bytes),
@@ -159,6 +158,8 @@ void resize_memory(const Partition& before, Partition& resized, const Snapshot& 
     if (resized.spec.memory_limit != before.spec.memory_limit)
       placement.memory_limit_bytes = bytes_on(card, resized.spec.memory_limit);
     check_request_within_limit(resized.spec, placement);
+    const std::uint64_t held = std::min(placement.memory_used_bytes, old_limit + placement.memory_excess_bytes);
+    placement.memory_excess_bytes = minus(held, placement.memory_limit_bytes);
     if (placement.memory_limit_bytes <= old_limit) continue;
     if (!card.gpu.obstacle.empty())
       fail(Code::kRefused, "{} cannot grow on GPU {}: {}", before.name, card.gpu.index, card.gpu.obstacle);
@@ -170,7 +171,7 @@ void resize_memory(const Partition& before, Partition& resized, const Snapshot& 
   }
   if (resized.status.memory_limit_bytes() <= before.status.memory_limit_bytes()) return;
   model::Tenant tenant = snapshot.tenant;
-  tenant.usage.memory_bytes = minus(tenant.usage.memory_bytes, before.status.memory_limit_bytes());
+  tenant.usage.memory_bytes = minus(tenant.usage.memory_bytes, before.status.memory_reserved_bytes());
   check_memory_quota(resized, resized.status, tenant);
 }
 

@@ -89,7 +89,14 @@ std::vector<Partition> queue_after(const std::vector<Partition>& existing, const
 }
 
 // Declared partitions stay, so those that wait must fit their tenant's quota together with those that run.
-void check_quotas(const std::vector<Partition>& queue, const ApplyPlan& plan, Books books) {
+void check_quotas(const std::vector<Partition>& queue, const ApplyPlan& plan, Books before, Books books) {
+  const auto has_grown = [&](const std::string& name) {
+    const model::Usage& was = before.tenant(name).usage;
+    const model::Usage& is = books.tenant(name).usage;
+    return is.memory_bytes > was.memory_bytes || is.compute > was.compute;
+  };
+  std::map<std::string, bool> grown;
+  for (const Partition& partition : plan.resized) grown[partition.tenant] = has_grown(partition.tenant);
   const auto is_new = [&](const Partition& partition) {
     return std::ranges::count(plan.requeued, partition.name, &Partition::name) > 0 || partition.uid.empty();
   };
@@ -100,7 +107,7 @@ void check_quotas(const std::vector<Partition>& queue, const ApplyPlan& plan, Bo
         partition.status = books.require_quota(partition);
         count(books.tenant(partition.tenant).usage, partition);
       } catch (const Error&) {
-        if (checked) throw;
+        if (checked || grown[partition.tenant]) throw;
       }
     }
   }
@@ -136,10 +143,11 @@ ApplyPlan plan_apply(const model::Manifests& manifests, const std::vector<Partit
       resizes.emplace_back(old, &wanted);
     }
   }
+  Books before = books;
   plan_resizes(std::move(resizes), books, plan);
 
   std::vector<Partition> queue = queue_after(existing, plan);
-  check_quotas(queue, plan, books);
+  check_quotas(queue, plan, std::move(before), books);
   queue = serve_queue(std::move(queue), std::move(books));
   for (const Partition& served : queue) by_name[served.name] = &served;
   for (model::Change& change : plan.changes) {

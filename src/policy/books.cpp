@@ -21,7 +21,7 @@ Snapshot emptied(const Books& books, const model::Tenant& tenant) {
 
 void count(model::Usage& usage, const model::Partition& partition) {
   ++usage.partitions;
-  usage.memory_bytes += partition.status.memory_limit_bytes();
+  usage.memory_bytes += partition.status.memory_reserved_bytes();
   usage.compute += partition.spec.compute_on_all_gpus();
 }
 
@@ -52,12 +52,12 @@ void Books::enter(const model::Partition& partition) {
 void Books::amend(const model::Partition& before, const model::Partition& after) {
   model::Usage& usage = tenant(before.tenant).usage;
   usage.memory_bytes =
-      minus(usage.memory_bytes, before.status.memory_limit_bytes()) + after.status.memory_limit_bytes();
+      minus(usage.memory_bytes, before.status.memory_reserved_bytes()) + after.status.memory_reserved_bytes();
   usage.compute = usage.compute - before.spec.compute_on_all_gpus() + after.spec.compute_on_all_gpus();
   for (const model::Placement& part : after.status.gpus) {
     for (Resident& resident : cards.at(part.index).residents) {
       if (resident.name != after.name) continue;
-      resident.limit_bytes = std::max(part.memory_limit_bytes, std::min(resident.held_bytes, resident.limit_bytes));
+      resident.limit_bytes = part.memory_limit_bytes + part.memory_excess_bytes;
       resident.compute_request = after.spec.requested_compute();
     }
   }

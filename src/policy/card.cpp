@@ -27,9 +27,11 @@ std::uint64_t Card::overhead_bytes() const {
   return std::max(service_bytes, kMpsServerBytes) + contexts * kContextOverheadBytes;
 }
 
-std::uint64_t Card::unreserved_bytes() const {
+std::uint64_t Card::unreserved_bytes() const { return minus(room_to_grow_bytes(), kContextOverheadBytes); }
+
+std::uint64_t Card::room_to_grow_bytes() const {
   const std::uint64_t taken = reserved_bytes() + std::max(outside_bytes(), set_aside_bytes) + overhead_bytes();
-  return gpu.obstacle.empty() ? minus(gpu.usable_bytes, taken) : 0;
+  return gpu.obstacle.empty() ? minus(gpu.usable_bytes + kContextOverheadBytes, taken) : 0;
 }
 
 Share Card::compute_requested() const {

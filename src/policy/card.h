@@ -43,6 +43,7 @@ struct Card {
   // For the MPS server, and for each context there is or is bound to be, a newcomer's included.
   std::uint64_t overhead_bytes() const;
   std::uint64_t unreserved_bytes() const;
+  std::uint64_t room_to_grow_bytes() const;  // for a resident, which brings no new context
   Share compute_requested() const;
   unsigned mps_contexts() const;
 };

@@ -48,11 +48,18 @@ class Usher {
   }
 
   void keep_cards_for(const model::Partition& partition) {
-    std::vector<const Card*> candidates = select_cards(partition.spec, books_.cards);
+    const model::PartitionSpec& spec = partition.spec;
+    std::vector<const Card*> candidates = select_cards(spec, books_.cards);
     std::erase_if(candidates, [&](const Card* card) {
-      return !card->gpu.obstacle.empty() || bytes_on(*card, partition.spec.memory_limit) > card->gpu.usable_bytes;
+      const Card empty{.gpu = card->gpu, .set_aside_bytes = card->set_aside_bytes};
+      return bytes_on(empty, spec.memory_limit) > empty.unreserved_bytes();
     });
-    std::ranges::stable_sort(candidates, std::greater(), &Card::unreserved_bytes);
+    // In parts of the card, of whichever it lacks more.
+    std::ranges::stable_sort(candidates, {}, [&](const Card* card) {
+      const std::uint64_t bytes = minus(bytes_on(*card, spec.memory_limit), card->unreserved_bytes());
+      const Share compute = spec.requested_compute() - (kWholeShare - card->compute_requested());
+      return std::max<std::uint64_t>(bytes * kWholeShare.basis_points / card->gpu.usable_bytes, compute.basis_points);
+    });
     candidates.resize(std::min<std::size_t>(candidates.size(), partition.spec.gpu_count));
     for (const Card* card : candidates) {
       if (kept_for_[card->gpu.index].empty()) kept_for_[card->gpu.index] = partition.name;

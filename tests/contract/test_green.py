@@ -27,6 +27,7 @@ def marking_graph(card, stream, seen):
 
 def sms_of_graph(card, graph, stream, seen):
     ok(cu.cuGraphLaunch(ok(cu.cuGraphInstantiate(graph, 0)), stream))
+    ok(cu.cuStreamSynchronize(stream))
     return card.marked(seen)
 
 

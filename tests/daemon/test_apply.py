@@ -3,13 +3,15 @@
 import json
 import os
 import re
+import resource
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import yaml
 
-from daemon.steps import configure, daemon_pid, directory_of, hold, kill, mps_pid, reasons, the_line
+from daemon.steps import configure, daemon_pid, directory_of, hold, ignore_sigterm, kill, mps_pid, reasons, the_line
 from support import gpu
 from support.gpu import GiB
 from support.manifests import applied, apply, partition, states, tenant
@@ -194,6 +196,59 @@ def test_delete_stops_the_processes_and_lasts(tranche):
         ("gpu/0", 2, "tenant"),
     ]:
         assert says in the_line(tranche.cli("delete", name), status)
+
+
+def stubborn_process_in(tranche, name):
+    agent = tranche.agent_in(name)
+    agent.call(ignore_sigterm)
+    return agent
+
+
+def test_next_daemon_finishes_a_delete(tranche):
+    configure(tranche, "stopGrace: 3s")
+    applied(tranche, partition("a", "2Gi"))
+    agent = stubborn_process_in(tranche, "a")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(tranche.cli, "delete", "a")
+        eventually(lambda: states(tranche) == {"a": "Stopping"})
+        kill(daemon_pid(tranche))
+    eventually(lambda: states(tranche) == {})
+    assert agent.process.wait(30) != 0
+
+
+def test_delete_that_cannot_be_stored_is_refused(tranche):
+    applied(tranche, partition("a", "50Gi"), partition("b", "50Gi"))
+    daemon = daemon_pid(tranche)
+    before = resource.prlimit(daemon, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon, resource.RLIMIT_FSIZE, (1, before[1]))
+    refusals = [tranche.cli("delete", name) for name in "ab"]
+    resource.prlimit(daemon, resource.RLIMIT_FSIZE, before)
+    assert all("database" in the_line(refusal, 1) for refusal in refusals)
+    assert states(tranche) == {"a": "Running", "b": "Pending"}
+
+
+def test_tenant_cannot_be_deleted_from_under_its_partitions_during_a_shutdown(tranche):
+    configure(tranche, "stopGrace: 3s")
+    applied(tranche, tenant("team"), partition("a", "1Gi", tenant="team"), partition("slow", "1Gi"))
+    stubborn_process_in(tranche, "slow")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(tranche.cli, "shutdown")
+        eventually(lambda: states(tranche) == {"slow": "Stopping"})
+        assert tranche.cli("delete", "tenant/team").returncode == 1
+    assert states(tranche) == {"a": "Running", "slow": "Running"}
+
+
+def test_growth_leaves_a_waiting_partition_its_quota(tranche):
+    hold(tranche, "--memory", "50Gi")
+    team = tenant("team", quota={"memory": "40Gi"})
+    applied(tranche, team, partition("a", "10Gi", tenant="team"), partition("b", "30Gi", tenant="team"))
+    assert "quota" in the_line(apply(tranche, partition("a", "20Gi", tenant="team")), 1)
+
+
+def test_limit_that_is_dropped_leaves_no_trace(tranche):
+    applied(tranche, partition("a", "1Gi", compute={"limit": "25%"}))
+    applied(tranche, partition("a", "1Gi"))
+    assert tranche.status("a")["gpus"][0].items() >= {"sms": 132, "fence": None}.items()
 
 
 def test_apply_is_audited_and_a_dry_run_is_not(tranche):

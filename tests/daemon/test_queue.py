@@ -88,3 +88,12 @@ def test_run_is_told_when_its_wait_is_ended(tranche, verb):
     assert tranche.cli(*verb).returncode == 0
     assert run.wait(30) == 125
     assert "b was removed while it waited" in run.stderr.read()
+
+
+def test_card_that_is_kept_is_the_nearest_in_compute_too(make_tranche):
+    tranche = make_tranche("h100x2")
+    applied(tranche, partition("a", "1Gi", compute="90%"), partition("b", "9Gi", compute="40%"))
+    applied(tranche, partition("urgent", "1Gi", compute="70%"), partition("later", "1Gi", compute="50%"))
+    assert running(tranche) == {"a", "b"}
+    assert tranche.cli("delete", "b").returncode == 0
+    eventually(lambda: "urgent" in running(tranche))

@@ -122,3 +122,19 @@ def test_grant_that_was_never_committed_is_taken_back_by_the_next_daemon(tranche
     job.call(gpu.alloc, 6 * GiB)
     assert excess(tranche) > 2 * GiB
     assert job.call(gpu.memory)["total"] == 4 * GiB
+
+
+def test_full_card_has_no_room_for_many_small_steps(tranche, job):
+    most = 4 * GiB + unreserved(tranche) + 6 * MiB
+    resize(tranche, "--memory", most)
+    assert "short" in the_line(tranche.cli("resize", "job", "--memory", most + 2 * MiB), 1)
+
+
+def test_pending_shrink_still_counts_against_the_quota(tranche):
+    configure(tranche, "tenants: {default: {quota: {memory: 20Gi}}}")
+    agent = tranche.agent("--name", "job", "--memory", "16Gi")
+    agent.call(gpu.start)
+    agent.call(gpu.alloc, 15 * GiB)
+    resize(tranche, "--memory", "1Gi")
+    assert "quota" in the_line(tranche.run("--memory", "16Gi", command=["true"]), 125)
+    resize(tranche, "--memory", "20Gi")
