@@ -64,22 +64,12 @@ std::vector<model::Event> Client::events(const Name& partition, std::uint64_t af
 }
 
 model::AuditPage Client::audit(std::optional<std::int64_t> after) const {
-  try {
-    return decode<model::AuditPage>(call("GET", after ? text("/audit?after={}", *after) : "/audit"));
-  } catch (const Error& error) {
-    if (error.code() == Code::kNotFound) fail_as_older();
-    throw;
-  }
+  return decode<model::AuditPage>(call_newer("GET", after ? text("/audit?after={}", *after) : "/audit"));
 }
 
 model::Applied Client::apply(const model::Manifests& manifests, bool dry_run) const {
-  try {
-    return decode<model::Applied>(
-        call("POST", dry_run ? "/apply?dryRun=true" : "/apply", model::encode_manifests(manifests)));
-  } catch (const Error& error) {
-    if (error.code() == Code::kNotFound) fail_as_older();
-    throw;
-  }
+  return decode<model::Applied>(
+      call_newer("POST", dry_run ? "/apply?dryRun=true" : "/apply", model::encode_manifests(manifests)));
 }
 
 void Client::remove_partition(const std::string& name) const {
@@ -114,6 +104,15 @@ std::vector<model::Check> Client::run_checks() const {
 }
 
 void Client::shut_down() const { call("POST", "/shutdown", {}, kTimeToStop); }
+
+std::string Client::call_newer(const char* method, const std::string& path, const std::string& body) const {
+  try {
+    return call(method, path, body);
+  } catch (const Error& error) {
+    if (error.code() == Code::kNotFound) fail_as_older();
+    throw;
+  }
+}
 
 std::string Client::call(const char* method, const std::string& path, const std::string& body,
                          Duration patience) const {

@@ -51,6 +51,8 @@ class Client {
  private:
   std::string call(const char* method, const std::string& path, const std::string& body = {},
                    Duration patience = kUsualPatience) const;
+  // For a route that names no object, and so is not found only if the daemon is too old to have it.
+  std::string call_newer(const char* method, const std::string& path, const std::string& body = {}) const;
 
   std::string socket_path_;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "control/tenure.h"
 #include "host/members.h"
 #include "launch/launch_spec.h"
@@ -178,14 +177,15 @@ void Control::remove(const std::string& name, const std::optional<std::string>& 
       return {};
     }
     LivePartition& live = find(name);
-    if (uid.value_or(live.partition.uid) == live.partition.uid) live.partition.status.lifetime.declared = false;
-    if (!uid) {
-      reconciler_.stop(live, Severity::kWarning, "Deleted", "stopping the partition: it was deleted");
-    } else if (*uid == live.partition.uid) {
+    if (uid && *uid != live.partition.uid) {
+      fail(Code::kNotFound, "the partition {} with that uid is gone, and another has its name", name);
+    }
+    live.partition.status.lifetime.declared = false;
+    if (uid) {
       live.released = true;
       reconciler_.stop(live, Severity::kNormal, "Ended", "its command has ended");
     } else {
-      fail(Code::kNotFound, "the partition {} with that uid is gone, and another has its name", name);
+      reconciler_.stop(live, Severity::kWarning, "Deleted", "stopping the partition: it was deleted");
     }
     return live.removed;
   });

@@ -109,7 +109,7 @@ void Reconciler::adopt(model::Partition partition) {
     partition.status.state = lifetime.waiter ? State::kStarting : State::kRunning;
     LivePartition& live = enrol(partition);
     live.creator = lifetime.waiter;
-    grant_memory(live);  // the last daemon may have died between a grant and its commit
+    grant_memory(live);  // the last daemon may have died between a commit and its grant
     if (live.keepers.owned()) record(live, Severity::kNormal, "Adopted", "taken over by a new daemon");
     tend(live);
     // Not until all have been adopted, or the first would be lent what belongs to the rest.

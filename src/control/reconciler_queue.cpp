@@ -77,7 +77,6 @@ std::future<void> Reconciler::start_admitted(std::vector<model::Partition> serve
     model::Partition& partition = served[i];
     if (partition.status.state != State::kPending) {
       try {
-        if (closed_) fail(Code::kUnavailable, "the daemon is shutting down");
         start(partition, partition.status.lifetime.waiter);
         record_event(store_, admission_of(partition));
         started.updated.push_back(partition);

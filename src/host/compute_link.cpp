@@ -23,8 +23,8 @@ std::uint64_t on_the_wire(Clock::time_point moment) { return policy::Nanos(momen
 
 // Storing the same value again would keep dirtying the page, and so the disk.
 template <typename Value>
-bool put(std::atomic<Value>& field, std::type_identity_t<Value> value) {
-  return field.load() != value && field.exchange(value) != value;
+void put(std::atomic<Value>& field, std::type_identity_t<Value> value) {
+  if (field.load() != value) field = value;
 }
 
 // What the terms on all GPUs come to for the partition.
@@ -49,6 +49,11 @@ Summary summarise(const Terms& terms) {
 }
 
 }  // namespace
+
+void clear_gate_bits(std::atomic<std::uint32_t>& gate, std::uint32_t bits) {
+  gate &= ~bits;
+  syscall(SYS_futex, &gate, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+}
 
 Pulse ComputeLink::pulse(Clock::time_point now) const {
   // Only for an older guest library is a limit on this tier a fence, and that library may be loaded again at any time.
@@ -91,10 +96,7 @@ void ComputeLink::grant(const Terms& terms, Clock::time_point lease_until) {
 
     put(grant.time_limit, summary.time_limit);
     const std::uint32_t unwanted = (wire::kGateWatched | wire::kGatePaced | wire::kGateWaiting) & ~summary.gate;
-    if ((grant.gate & unwanted) != 0) {
-      grant.gate &= ~unwanted;
-      syscall(SYS_futex, &grant.gate, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
-    }
+    if ((grant.gate & unwanted) != 0) clear_gate_bits(grant.gate, unwanted);
   });
   // A debt is counted in the time that it takes to repay at the old limit.
   const Share limit = terms.limit.value_or(kWholeShare);

@@ -28,6 +28,9 @@ struct Pulse {
   std::uint64_t throttled_ns = 0;
 };
 
+// Also wakes the guests that wait on the gate.
+void clear_gate_bits(std::atomic<std::uint32_t>& gate, std::uint32_t bits);
+
 // For any thread, but only the arbiter's writes.
 class ComputeLink {
  public:

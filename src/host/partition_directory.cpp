@@ -1,12 +1,8 @@
 #include "host/partition_directory.h"
 
-#include <linux/futex.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
-
-#include <climits>
 
 #include "base/error.h"
 #include "base/socket.h"
@@ -181,10 +177,7 @@ std::vector<pid_t> PartitionDirectory::attached() const {
 }
 
 void PartitionDirectory::open_gate() {
-  grant_.with<Grant>([](Grant& grant) {
-    grant.gate &= ~wire::kGateHeld;
-    syscall(SYS_futex, &grant.gate, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
-  });
+  grant_.with<Grant>([](Grant& grant) { clear_gate_bits(grant.gate, wire::kGateHeld); });
 }
 
 PartitionDirectory::Hold::Hold(PartitionDirectory& directory, Duration longest) : directory_(directory) {

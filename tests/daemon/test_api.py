@@ -43,6 +43,17 @@ class Api:
         connection.connect(self.path)
         return connection
 
+    def connect_as_nobody(self, directories):
+        """Needs root. It opens the way to the socket through `directories` first."""
+        for path in directories:
+            path.chmod(0o755)
+        os.chmod(self.path, 0o666)
+        os.seteuid(65534)
+        try:
+            return self.connect()
+        finally:
+            os.seteuid(0)
+
     def raw(self, request, connection=None):
         with connection or self.connect() as peer:
             peer.sendall(request)
@@ -174,12 +185,5 @@ def test_oversized_malformed_and_slow_requests_hold_up_nobody(api):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be someone else")
 def test_other_accounts_are_refused_even_if_they_reach_the_socket(tranche, api, short_dir):
-    for path in (short_dir, tranche.state_dir):
-        path.chmod(0o755)
-    os.chmod(api.path, 0o666)
-    os.seteuid(65534)
-    try:
-        connection = api.connect()
-    finally:
-        os.seteuid(0)
+    connection = api.connect_as_nobody([short_dir, tranche.state_dir])
     assert api.raw(b"GET /api/v1/partitions HTTP/1.1\r\n\r\n", connection)[0] == 403

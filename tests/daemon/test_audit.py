@@ -132,14 +132,7 @@ def test_enforcement_is_the_daemons_doing(tranche):
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be someone else")
 def test_another_account_is_recorded_even_if_it_only_reads(tranche, short_dir):
     api = Api(tranche)
-    for path in (short_dir, tranche.state_dir):
-        path.chmod(0o755)
-    os.chmod(api.path, 0o666)
-    os.seteuid(65534)
-    try:
-        connection = api.connect()
-    finally:
-        os.seteuid(0)
+    connection = api.connect_as_nobody([short_dir, tranche.state_dir])
     assert api.raw(b"GET /api/v1/audit HTTP/1.1\r\n\r\n", connection)[0] == 403
     (record,) = of_peers(tranche)
     assert (record["actor"]["uid"], record["outcome"]) == (65534, "refused")

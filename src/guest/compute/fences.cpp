@@ -123,8 +123,9 @@ void prepare(const contexts::Context& context) {
   const Lock lock(fences->mutex);
   GpuFences& known = fences->by_gpu[context.gpu];
   for (const wire::FenceMask mask : {granted(context.gpu), baseline(context.gpu)}) {
-    const Fence* part = largest_within(known, mask);
-    if (mask != wire::kWholeCard && (part == nullptr || part->mask != mask)) add(context, mask, known);
+    if (mask == wire::kWholeCard || will_do(largest_within(known, mask), mask, context.gpu, known.built.size()))
+      continue;
+    add(context, mask, known);
   }
   gpus_awaiting_drain &= ~(1U << context.gpu);
 }
