@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 
 #include "device/handle.h"
 
@@ -10,6 +11,9 @@ namespace {
 
 using namespace abi;
 using Reading = std::optional<double> model::GpuActivity::*;
+
+// NVML is meant to be thread-safe, but driver 580 crashes in nvmlGpmSampleGet when threads use GPM at once.
+std::mutex gpm_mutex;
 
 // Nothing if the call fails, or gives one of NVML's sentinels.
 template <typename Call, typename... Arguments>
@@ -36,6 +40,7 @@ void read_sensors(const abi::Nvml& api, nvmlDevice_t device, model::GpuActivity&
 class ActivityMeter::Counters {
  public:
   Counters(const abi::Nvml& api, nvmlDevice_t device) : api_(api) {
+    const std::lock_guard lock(gpm_mutex);
     nvmlGpmSupport_t support{.version = 1};
     valid_ = device != nullptr && api.nvmlGpmQueryDeviceSupport(device, &support) == NVML_SUCCESS &&
              support.isSupportedDevice != 0 && api.nvmlGpmSampleAlloc(&sample_) == NVML_SUCCESS &&
@@ -44,6 +49,7 @@ class ActivityMeter::Counters {
   Counters(const Counters&) = delete;
   Counters& operator=(const Counters&) = delete;
   ~Counters() {
+    const std::lock_guard lock(gpm_mutex);
     if (sample_ != nullptr) api_.nvmlGpmSampleFree(sample_);
   }
 
@@ -58,6 +64,7 @@ class ActivityMeter::Counters {
     nvmlGpmMetricsGet_t query{
         .version = 1, .numMetrics = kWanted.size(), .sample1 = earlier.sample_, .sample2 = sample_};
     for (std::size_t i = 0; i < kWanted.size(); ++i) query.metrics[i].metricId = kWanted[i].first;
+    const std::lock_guard lock(gpm_mutex);
     if (api_.nvmlGpmMetricsGet(&query) != NVML_SUCCESS) return {};
     model::GpuActivity activity;
     for (std::size_t i = 0; i < kWanted.size(); ++i) activity.*kWanted[i].second = percentage(query.metrics[i]);

@@ -49,6 +49,21 @@ def test_simulated_activity_follows_the_work(card):
     assert measure(card, DRAM, lambda: ok(cu.cuMemsetD8(address, 1, 16 * MIB))) > 0
 
 
+def test_a_kernel_that_runs_all_the_time_never_reads_as_less(card):
+    def while_it_runs():
+        while True:
+            percent = pynvml.nvmlDeviceGetUtilizationRates(card.nvml).gpu
+            if time.monotonic() > ends:
+                return
+            yield percent
+
+    ends = time.monotonic() + 1.5
+    card.launch("spin", 0, 1500 * MS)
+    assert 100 in while_it_runs()
+    time.sleep(0.1)  # the first 100 may be a rounded one
+    assert set(while_it_runs()) <= {100}
+
+
 def test_kernels_that_overlap_do_not_keep_the_sms_busier_than_the_card(card):
     streams = [card.stream() for _ in range(4)]
 

@@ -219,6 +219,19 @@ def test_an_importer_inherits_nothing_while_a_descriptor_is_open(card):
         assert importer.call(held_there) - before_there >= SIZE
 
 
+@pytest.mark.parametrize("newer", [False, True])
+def test_a_descriptor_of_another_export_keeps_an_importer_from_inheriting_only_if_it_is_newer(card, newer):
+    handle = create()
+    exports = [int(ok(cu.cuMemExportToShareableHandle(handle, POSIX_FD, 0))) for _ in range(2)]
+    fd, other = exports if newer else reversed(exports)
+    with Process(os.environ, pass_fds=[fd]) as importer:
+        before_there = importer.call(import_and_close, fd)
+        os.close(fd)
+        ok(cu.cuMemRelease(handle))
+        assert (importer.call(held_there) - before_there >= SIZE) != newer
+    os.close(other)
+
+
 def test_a_descriptor_in_a_sockets_queue_keeps_memory_for_all_who_peek(card):
     handle = create()
     address = map_handle(handle, SIZE)

@@ -92,8 +92,8 @@ class Engine {
     if (until <= op.reported_until) return;
     const Nanos from = std::exchange(op.reported_until, until);
     Activity& activity = machine().activity(op.task.gpu);
-    if (op.task.uses_dram) activity.dram.add(from, until);
-    if (op.task.sms != 0) activity.kernels.add(from, until);
+    if (op.task.uses_dram) activity.dram.add(from, until, until < op.end);
+    if (op.task.sms != 0) activity.kernels.add(from, until, until < op.end);
     activity.sm_ns += (until - from) * op.task.sms;
   }
 

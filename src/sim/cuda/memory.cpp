@@ -35,7 +35,7 @@ Memory::Memory(int share_fd)
       gpu_(Site::of_bank(share_->bank).gpu),
       size_(share_->bytes),
       charge_(gpu_),
-      pages_(map(machine().shares().open(*share_).get())) {
+      pages_(map(machine().shares().open_for_import(*share_, share_fd).get())) {
   holder_ = Machine::Holder::kImporter;
   machine().hold_share(share_->index, holder_);
 }

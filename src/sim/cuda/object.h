@@ -69,7 +69,7 @@ class Object : public std::enable_shared_from_this<T> {
   }
 
  protected:
-  Object() { all().insert(this); }
+  Object() { all().insert(this); }  // NOLINT(bugprone-crtp-constructor-accessibility)
   ~Object() { all().erase(this); }
 
  private:

@@ -127,6 +127,7 @@ std::string pci_address(int gpu, int domain_digits) {
 
 int gpu_at_pci_address(const char* address, int gpus) {
   unsigned domain = 0, bus = 0, device = 0;
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the numbers are only compared
   if (std::sscanf(address, "%x:%x:%x", &domain, &bus, &device) != 3 || domain != 0 || device != 0) return -1;
   for (int gpu = 0; gpu < gpus; ++gpu) {
     if (pci_bus(gpu) == bus) return gpu;

@@ -217,7 +217,8 @@ std::vector<ProcessUse> Machine::processes(int gpu) const {
   for (unsigned index = 0, end = state_.shares.reached; index < end; ++index) {
     const ShareTable::Entry& share = state_.shares.entries[index];
     if (share.bytes == 0 || Site::of_bank(share.bank).gpu != gpu ||
-        lock_on_byte(fd_, holder_byte(index, Holder::kCreator)).l_type != F_UNLCK || shares_.is_exported(index))
+        lock_on_byte(fd_, holder_byte(index, Holder::kCreator)).l_type != F_UNLCK ||
+        shares_.newest_export_is_open(index))
       continue;
     const struct flock heir = lock_on_byte(fd_, holder_byte(index, Holder::kImporter));
     for (ProcessUse& use : found) {

@@ -3,6 +3,19 @@
 #include <new>
 
 namespace tranche::sim {
+namespace {
+
+// An export's descriptor locks an even byte above all other locks. Its file offset is the byte below, for its
+// importers.
+off_t last_locked_byte(int fd) {
+  for (off_t last = 0;;) {
+    struct flock above = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = last + 1, .l_len = 0};
+    if (fcntl(fd, F_OFD_GETLK, &above) != 0 || above.l_type == F_UNLCK) return last;
+    last = above.l_start + above.l_len - 1;
+  }
+}
+
+}  // namespace
 
 Shares::Shares(ShareTable& table, std::string directory)
     : table_(table),
@@ -48,11 +61,23 @@ Fd Shares::open(const ShareLabel& wanted) const {
 
 Fd Shares::open_for_export(const ShareLabel& wanted) const {
   Fd file = open(wanted);
-  if (file) lock_byte(file.get(), F_OFD_SETLK, F_RDLCK, 1);
+  if (!file) return file;
+  const off_t importers = (last_locked_byte(file.get()) + 1) | 1;
+  lseek(file.get(), importers, SEEK_SET);
+  lock_byte(file.get(), F_OFD_SETLK, F_RDLCK, importers + 1);
   return file;
 }
 
-bool Shares::is_exported(unsigned index) const { return lock_on_byte(open_file(index).get(), 1).l_type != F_UNLCK; }
+Fd Shares::open_for_import(const ShareLabel& wanted, int fd) const {
+  Fd file = open(wanted);
+  if (file) lock_byte(file.get(), F_OFD_SETLK, F_RDLCK, lseek(fd, 0, SEEK_CUR));
+  return file;
+}
+
+bool Shares::newest_export_is_open(unsigned index) const {
+  const off_t last = last_locked_byte(open_file(index).get());
+  return last != 0 && last % 2 == 0;
+}
 
 std::optional<ShareLabel> Shares::label(int fd) const {
   ShareLabel found{};

@@ -46,9 +46,12 @@ class Shares {
   Fd create(int bank, std::uint64_t bytes);
   // Another hold on a share, or no descriptor if the share is gone.
   Fd open(const ShareLabel& wanted) const;
-  // The same for a descriptor that a program gets, and whether any such is still open, in whichever process or queue.
+  // The same for a descriptor that a program gets, and for an import through `fd`.
   Fd open_for_export(const ShareLabel& wanted) const;
-  bool is_exported(unsigned index) const;
+  Fd open_for_import(const ShareLabel& wanted, int fd) const;
+  // Of the exports that still have a descriptor or an importer, whether the newest has its descriptor, in whichever
+  // process or queue.
+  bool newest_export_is_open(unsigned index) const;
   // Nothing if the descriptor is not that of a share.
   std::optional<ShareLabel> label(int fd) const;
   // Frees the share if nobody holds it, and says whether somebody does.

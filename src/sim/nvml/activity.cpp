@@ -1,4 +1,9 @@
 // Utilisation, power and GPM, from the modelled time of kernels and copies.
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+
 #include "sim/nvml/library.h"
 
 namespace tranche::sim {
@@ -10,6 +15,14 @@ struct Sample {
 };
 
 Sample& sample_of(nvmlGpmSample_t sample) { return out(reinterpret_cast<Sample*>(sample)); }
+
+// Driver 580 does, by a segmentation fault.
+void crash_if_another_thread_samples() {
+  static std::atomic<bool> sampling;
+  if (sampling.exchange(true)) std::abort();
+  usleep(1000);
+  sampling = false;
+}
 
 void measure(const Sample& first, const Sample& second, nvmlGpmMetric_t& metric) {
   const auto percent = [&](Nanos Sample::*counter, unsigned units) {
@@ -88,6 +101,7 @@ nvmlReturn_t nvmlGpmSampleFree(nvmlGpmSample_t sample) {
 }
 
 nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t device, nvmlGpmSample_t sample) {
+  crash_if_another_thread_samples();
   return answer(device, [&](int gpu) {
     require(machine().config().gpm, NVML_ERROR_NOT_SUPPORTED);
     const Activity& activity = machine().activity(gpu);
