@@ -5,7 +5,7 @@ info:
   license: {name: Apache-2.0, identifier: Apache-2.0}
   description: |
     Served on the Unix socket `api.sock` in the daemon's state directory, and on the TCP port of `tranche serve
-    --listen`, one request a connection. docs/api.md has the rules in full, and docs/gateway.md has that port's
+    --listen`, one request a connection. docs/api.md has the rules in full, and docs/serving.md has that port's
     OpenAI-compatible routes.
 
     A request with an Authorization header is its token's. Any other is the Unix peer's, and over TCP gets 401. Root,
@@ -72,6 +72,7 @@ paths:
       summary: The GPUs, with their activity over the next 110 ms
       parameters:
         - {name: select, in: query, description: "An index, a UUID or a model", schema: {type: string}}
+        - {name: quick, in: query, description: "Answer at once, with no activity", schema: {type: boolean}}
       responses:
         "200":
           description: OK
@@ -606,7 +607,7 @@ components:
       properties: {resourceVersion: {$ref: "#/components/schemas/ResourceVersion"}}
     Config:
       type: object
-      description: docs/cli.md has the meaning of each key
+      description: docs/configuration.md has the meaning of each key
       additionalProperties: true
       required: [stopGrace, borrowersWindow, placement, reserve, mpsMultiUser, tenants]
       properties:
@@ -648,7 +649,7 @@ components:
         tenants: {type: object, additionalProperties: {$ref: "#/components/schemas/TenantSpec"}}
     Traffic:
       type: object
-      description: docs/gateway.md has the meaning of each key
+      description: docs/serving.md has the meaning of each key
       required: [tenant, model, waiting, running, completed, refused, failed, invalid, cancelled, metTarget, missedTarget,
                  inputTokens, outputTokens, attainmentPercent, ttftMs, tpotMs, queueMs]
       properties:
@@ -822,6 +823,9 @@ components:
             uuid: {type: string}
             model: {type: string}
             pciDeviceId: {type: string, examples: ["0x233010DE"]}
+            computeCapability: {type: string, examples: ["9.0"]}
+            driverVersion: {type: string}
+            cudaVersion: {type: string, description: The latest that the driver runs}
             memoryTotalBytes: {$ref: "#/components/schemas/Count"}
             memoryUsableBytes: {$ref: "#/components/schemas/Count", description: Less what the driver keeps}
             sms: {$ref: "#/components/schemas/Count"}
@@ -838,6 +842,7 @@ components:
             memoryUsedBytes: {type: [integer, "null"]}
             memoryReservedBytes: {$ref: "#/components/schemas/Count", description: The partitions' limits}
             memoryOutsideBytes: {$ref: "#/components/schemas/Count", description: Held outside any partition's limit}
+            memorySetAsideBytes: {$ref: "#/components/schemas/Count", description: The configured reserve}
             memoryUnreservedBytes: {$ref: "#/components/schemas/Count", description: The most that would be admitted}
             computeRequestedPercent: {type: number}
             partitions: {$ref: "#/components/schemas/Count"}
@@ -1045,6 +1050,18 @@ components:
           $ref: "#/components/schemas/Duration"
           description: It is suspended after this long idle, or sooner to make room, and wakes on demand. At least 1s.
         rightsize: {$ref: "#/components/schemas/RightsizeSpec"}
+        pod: {$ref: "#/components/schemas/PodSpec"}
+    PodSpec:
+      type: object
+      description: Opens the partition to containers of any account. tranche-kube sets it, as an admin that gives no token.
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {type: string, pattern: "^[a-z0-9.-]{1,253}$"}
+        container: {type: string, pattern: "^[a-z0-9.-]{1,253}$"}
+        memo: {type: string, maxLength: 65536, description: The daemon only keeps it}
+        processMemory: {$ref: "#/components/schemas/Size", description: The cap of each process}
+        processThreadPercent: {type: integer, minimum: 1, maximum: 100, description: MPS's limit for each process}
     RightsizeSpec:
       type: object
       description: Lets the daemon resize what has bounds here; see docs/autosizing.md

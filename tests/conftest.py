@@ -1,5 +1,6 @@
 """Fixtures for every Python test. With --gpu, tests marked `gpu` or `contract` use the real card."""
 
+import contextlib
 import os
 import shutil
 import tempfile
@@ -83,6 +84,12 @@ def tranche(on_real_gpu, make_tranche):
     shared = Tranche(Path(os.environ[SHARED_STATE]), clean_env())
     yield shared
     shared.stop_started()
+
+
+@pytest.fixture
+def stack(tranche):
+    with contextlib.ExitStack() as stack:
+        yield stack
 
 
 @pytest.fixture

@@ -3,11 +3,16 @@ import { Api, messageOf } from "./api.js";
 import { find, setText } from "./dom.js";
 import { recall, remember } from "./storage.js";
 
+let leaving = false;
+
 /**
  * Starting afresh is the one sure way to leave nothing of what the token could see.
  * @param {string | null} reason
  */
 function signOut(reason) {
+  // The reload cuts off the other requests' replies, whose reasons would then replace the true one.
+  if (leaving) return;
+  leaving = true;
   remember("sessionStorage", "token", null);
   remember("sessionStorage", "farewell", reason);
   location.reload();

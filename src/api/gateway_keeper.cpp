@@ -96,9 +96,7 @@ void GatewayKeeper::tend() {
     // The directory decides who reaches it. A killed daemon leaves its own behind, and cleaners of /var/tmp delete it.
     const std::string path = text("{}/{}", state_.gateway_reach(), kForwardingSocket);
     if (told_ ? !exists(path) : !connect_socket(path)) {
-      Fd socket = bind_socket(path, SOCK_STREAM);
-      set_mode(path, 0666);
-      server_->serve(std::move(socket));
+      server_->serve(bind_open_socket(path));
     }
     if (process_.running()) tell();
   } catch (const Error& error) {

@@ -8,6 +8,7 @@
 
 #include "base/account.h"
 #include "base/log.h"
+#include "base/process_file.h"
 #include "base/spawn.h"
 #include "model/codec.h"
 
@@ -63,6 +64,15 @@ void GatewayProcess::recall() {
   }
 }
 
+void GatewayProcess::renew() {
+  if (!running() || !port_) return;
+  try {
+    serve(port_);
+  } catch (const Error& error) {
+    log_line(text("the gateway is out of date, and cannot be replaced: {}", error.what()));
+  }
+}
+
 void GatewayProcess::serve(const std::optional<http::PortSettings>& port) {
   if (running()) recall();
   if (!port) {
@@ -98,8 +108,14 @@ void GatewayProcess::start() {
   port_->place.port = parse_integer<std::uint16_t>(words[3]).value_or(0);
   current_ = process;
   fingerprint_ = fingerprint_of(*port_);
+  try {
+    remember();
+  } catch (const Error&) {
+    kill();
+    current_.reset();
+    throw;
+  }
   tether_ = std::move(tether.write_end);
-  remember();
 }
 
 void GatewayProcess::kill() const {
@@ -145,12 +161,13 @@ std::string GatewayProcess::fingerprint_of(http::PortSettings port) const {
 }
 
 void GatewayProcess::remember() const {
-  port_ ? replace_file(port_file(state_), http::encode_port_settings(*port_) + "\n") : remove_tree(port_file(state_));
+  port_ ? write_process_file(port_file(state_), http::encode_port_settings(*port_) + "\n")
+        : remove_tree(port_file(state_));
   std::string lines = current_ ? text("current {} {} {}\n", current_->pid, current_->start_ticks, fingerprint_) : "";
   for (const ProcessId process : retired_) {
     if (alive(process)) lines += text("retired {} {} -\n", process.pid, process.start_ticks);
   }
-  lines.empty() ? remove_tree(process_file(state_)) : replace_file(process_file(state_), lines);
+  lines.empty() ? remove_tree(process_file(state_)) : write_process_file(process_file(state_), lines);
 }
 
 }  // namespace tranche::api

@@ -24,6 +24,8 @@ class GatewayProcess {
   void serve(const std::optional<http::PortSettings>& port);
   // Takes the last daemon's port as its own.
   void recall();
+  // After that, replaces a running gateway whose program or certificate has changed. If it cannot, the port is kept.
+  void renew();
 
   const std::optional<http::PortSettings>& port() const { return port_; }
   bool running() const { return current_ && alive(*current_); }

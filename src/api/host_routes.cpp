@@ -43,7 +43,7 @@ void Api::add_host_routes(const control::Machine& machine, std::function<void()>
       if (reports.empty())
         fail(Code::kNotFound, "there is no GPU matching {}; see `tranche get gpus`", quote(*selector));
     }
-    telemetry::measure_activity(machine.nvml(), reports);
+    if (!call.flag("quick")) telemetry::measure_activity(machine.nvml(), reports);
     return reply(call.view.of(std::move(reports)));
   };
 
@@ -81,7 +81,7 @@ void Api::add_host_routes(const control::Machine& machine, std::function<void()>
 
   routes_.insert(routes_.end(), {{"GET", "/host", Access::kTenant, {}, host},
                                  {"GET", "/config", Access::kAdmin, {}, config},
-                                 {"GET", "/gpus", Access::kTenant, {"select"}, gpus},
+                                 {"GET", "/gpus", Access::kTenant, {"select", "quick"}, gpus},
                                  {"GET", "/events", Access::kTenant, {"partition", "after"}, events},
                                  {"GET", "/events/stream", Access::kTenant, {"partition", "after"}, stream},
                                  {"GET", "/audit", Access::kAdmin, {"after", "limit"}, audit},

@@ -50,6 +50,7 @@ model::Partition read_run(const Call& call, const Account& daemon) {
   if (wanted.spec.serving) {
     manifest.root()["spec"]["serving"].reject("only a declared partition serves; use POST /apply");
   }
+  if (wanted.spec.pod) manifest.root()["spec"]["pod"].reject("only a declared partition is a pod's; use POST /apply");
   call.caller.choose_tenant(wanted);
   call.record.tenant = wanted.tenant;
   wanted.account = *call.caller.account;

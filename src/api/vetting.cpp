@@ -82,6 +82,11 @@ void Vetting::operator()(model::Manifests& manifests, const std::vector<Tenant>&
     wanted.account = choose_account(wanted, old, after[wanted.tenant]);
     require_servable(doorkeeper_.daemon(), wanted.account);
     vet_engine(wanted, old, shared);
+    if (!caller_.peer_admin() && wanted.spec.pod != (old != nullptr ? old->spec.pod : std::nullopt)) {
+      fail(Code::kForbidden,
+           "only an admin on the daemon's Unix socket may set the pod of {}, which opens it to every account",
+           wanted.name);
+    }
     vet_reach(caller_, wanted, old, doorkeeper_.root());
     vet_offers(caller_, wanted, old, offered);
     // Last, since whether anything differs can depend on an engine's environment.

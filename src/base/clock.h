@@ -18,7 +18,7 @@ Duration since_epoch();
 
 // Asks until `done()` holds, eagerly at first, and returns false if `patience` runs out.
 template <typename Condition>
-bool wait_until(Duration patience, Condition done) {
+bool wait_until(Duration patience, const Condition& done) {
   const auto deadline = Clock::now() + patience;
   for (Duration pause = 1ms; !done(); pause = std::min<Duration>(pause * 2, 20ms)) {
     if (Clock::now() >= deadline) return false;

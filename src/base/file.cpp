@@ -89,13 +89,18 @@ std::optional<std::string> read_to_end(const Fd& fd, Duration patience) {
 static void write_and_rename(const std::string& path, std::string_view content, bool durably) {
   const std::string draft = path + ".new";
   const Fd fd = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC);
-  while (!content.empty()) {
-    const ssize_t count = write(fd.get(), content.data(), content.size());
-    if (count < 0) fail_errno("write", draft);
-    content.remove_prefix(count);
+  try {
+    while (!content.empty()) {
+      const ssize_t count = write(fd.get(), content.data(), content.size());
+      if (count < 0) fail_errno("write", draft);
+      content.remove_prefix(count);
+    }
+    if (durably && fsync(fd.get()) != 0) fail_errno("write", draft);
+    if (rename(draft.c_str(), path.c_str()) != 0) fail_errno("replace", path);
+  } catch (const Error&) {
+    unlink(draft.c_str());
+    throw;
   }
-  if (durably && fsync(fd.get()) != 0) fail_errno("write", draft);
-  if (rename(draft.c_str(), path.c_str()) != 0) fail_errno("replace", path);
   if (durably) fsync(open_file(fs::path(path).parent_path(), O_RDONLY | O_DIRECTORY).get());
 }
 

@@ -35,6 +35,14 @@ Fd bind_socket(const std::string& path, int type) {
   return fd;
 }
 
+Fd bind_open_socket(const std::string& path) {
+  const std::string draft = path + ".new";
+  Fd fd = bind_socket(draft, SOCK_STREAM);
+  set_mode(draft, 0666);
+  if (rename(draft.c_str(), path.c_str()) != 0) fail_errno("listen on", path);
+  return fd;
+}
+
 Fd connect_socket(const std::string& path, Patience patience) {
   Fd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (patience == Patience::kNone ? SOCK_NONBLOCK : 0), 0));
   if (fd && connect(fd.get(), Address(path).get(), sizeof(sockaddr_un)) == 0) return fd;

@@ -10,6 +10,9 @@ namespace tranche {
 // Replaces whatever is at `path`. `type` is as in socket(2).
 Fd bind_socket(const std::string& path, int type);
 
+// A stream socket that every account may connect to from the moment that it is there.
+Fd bind_open_socket(const std::string& path);
+
 // Whether to wait for a listener whose backlog is full.
 enum class Patience { kEndless, kNone };
 

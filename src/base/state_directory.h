@@ -53,6 +53,8 @@ class StateDirectory {
   std::string cgroups() const { return root_ + "/cgroups"; }
   std::string mig() const { return root_ + "/mig.json"; }
   std::string mps() const { return root_ + "/mps"; }
+  std::string plugin_lock() const { return root_ + "/kube.lock"; }
+  std::string plugin_checks() const { return root_ + "/kube-checks.json"; }
   std::string simulation() const { return root_ + "/sim"; }
 
   // A private directory whose path is short enough for other programs' sockets, and has nothing in it that the loader

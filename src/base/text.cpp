@@ -1,10 +1,10 @@
 #include "base/text.h"
 
 #include <algorithm>
+#include <cctype>
 #include <numeric>
 
 namespace tranche {
-namespace {
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
@@ -19,8 +19,6 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   }
   return row.back();
 }
-
-}  // namespace
 
 std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments) {
   return fmt::vformat(pattern, arguments);
@@ -68,6 +66,20 @@ std::string quote(std::string_view value) {
     result += byte < 0x20 || byte == 0x7f ? text("\\x{:02x}", byte) : std::string(1, letter);
   }
   return result + (value.size() > kLongest ? "...\"" : "\"");
+}
+
+std::string enclose(const std::string& value, char mark, std::string_view escaped_mark) {
+  std::string result(1, mark);
+  for (const char& letter : value) result += letter == mark ? escaped_mark : std::string_view(&letter, 1);
+  return result + mark;
+}
+
+std::string shell_word(const std::string& word) {
+  const auto plain = [](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
+           std::string_view("%+,-./:=@_").find(letter) != std::string_view::npos;
+  };
+  return std::ranges::all_of(word, plain) ? word : enclose(word, '\'', "'\\''");
 }
 
 std::string_view nearest(std::string_view word, const std::vector<std::string_view>& candidates) {

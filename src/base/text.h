@@ -29,6 +29,12 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 // Someone else's text, made safe for one line of a terminal or a log: quoted, escaped and cut short.
 std::string quote(std::string_view value);
 
+// Between two `mark`s, with `escaped_mark` for each that it has itself.
+std::string enclose(const std::string& value, char mark, std::string_view escaped_mark);
+// Quoted for a shell, if it needs that.
+std::string shell_word(const std::string& word);
+
+std::size_t edit_distance(std::string_view from, std::string_view to);
 // The candidate that takes the fewest edits to reach from `word`.
 std::string_view nearest(std::string_view word, const std::vector<std::string_view>& candidates);
 

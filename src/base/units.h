@@ -14,6 +14,9 @@ namespace tranche {
 inline constexpr std::uint64_t kMiB = 1ULL << 20U;
 inline constexpr std::uint64_t kGiB = 1ULL << 30U;
 
+constexpr std::uint64_t down_to_mib(std::uint64_t bytes) { return bytes / kMiB * kMiB; }
+constexpr std::uint64_t up_to_mib(std::uint64_t bytes) { return down_to_mib(bytes + kMiB - 1); }
+
 // A part of one card. It may exceed the whole, in a quota.
 struct Share {
   std::uint32_t basis_points = 0;

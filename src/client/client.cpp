@@ -52,6 +52,10 @@ std::vector<model::GpuReport> Client::gpus(const Name& selector) const {
   return decode<std::vector<model::GpuReport>>(call("GET", selector ? "/gpus?select=" + escape(*selector) : "/gpus"));
 }
 
+std::vector<model::GpuReport> Client::gpus_without_activity() const {
+  return decode<std::vector<model::GpuReport>>(call("GET", "/gpus?quick=true"));
+}
+
 std::vector<model::Partition> Client::partitions(const Name& name) const {
   if (name) return {decode<model::Partition>(call("GET", "/partitions/" + model::parse_name(*name)))};
   return decode<std::vector<model::Partition>>(call("GET", "/partitions"));
@@ -60,6 +64,17 @@ std::vector<model::Partition> Client::partitions(const Name& name) const {
 std::vector<model::Tenant> Client::tenants(const Name& name) const {
   if (name) return {decode<model::Tenant>(call("GET", "/tenants/" + model::parse_name(*name)))};
   return decode<std::vector<model::Tenant>>(call("GET", "/tenants"));
+}
+
+std::vector<std::string> Client::names(const std::string& kind, Duration patience) const {
+  const std::string body = call("GET", "/" + kind, {}, patience);
+  std::vector<std::string> names;
+  const auto collect = [&](const auto& objects) {
+    for (const auto& object : objects) names.push_back(object.name);
+  };
+  kind == "tenants" ? collect(decode<std::vector<model::Tenant>>(body))
+                    : collect(decode<std::vector<model::Partition>>(body));
+  return names;
 }
 
 std::vector<model::Event> Client::events(const Name& partition, std::uint64_t after_id, Duration patience) const {

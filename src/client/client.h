@@ -41,8 +41,10 @@ class Client {
   // All of them, or those that `name` picks.
   using Name = std::optional<std::string>;
   std::vector<model::GpuReport> gpus(const Name& selector) const;
+  std::vector<model::GpuReport> gpus_without_activity() const;  // which takes time to measure
   std::vector<model::Partition> partitions(const Name& name) const;
   std::vector<model::Tenant> tenants(const Name& name) const;
+  std::vector<std::string> names(const std::string& kind, Duration patience) const;  // "partitions" or "tenants"
   std::vector<model::Event> events(const Name& partition, std::uint64_t after_id = 0,
                                    Duration patience = kUsualPatience) const;
   // Moves `watch` on, until the stream breaks off, which is an Error with Code::kUnavailable, or is refused.

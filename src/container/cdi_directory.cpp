@@ -9,15 +9,6 @@
 #include "launch/preflight.h"
 
 namespace tranche::container {
-namespace {
-
-constexpr std::string_view kPrefix = "tranche-partition_";
-constexpr std::string_view kSuffix = ".json";
-
-// The same for every daemon, so that the file system decides which of two gets a name.
-std::string file_of(const std::string& partition) { return text("{}{}{}", kPrefix, partition, kSuffix); }
-
-}  // namespace
 
 CdiDirectory::CdiDirectory(std::string path, const StateDirectory& state, const launch::Driver& driver)
     : path_(std::move(path)),
@@ -29,7 +20,7 @@ void CdiDirectory::publish(const model::Partition& partition, const model::Launc
   if (spec.preload != checked_guest_) launch::check_guest_library(spec.preload);
   checked_guest_ = spec.preload;
 
-  const std::string file = file_of(partition.name);
+  const std::string file = spec_file(partition.name);
   const std::string path = path_of(file);
   const std::string wanted = cdi_spec(partition.name, prepare_edits(spec, driver_));
   const std::string present = read_plain_file(path).value_or("");
@@ -46,7 +37,7 @@ void CdiDirectory::publish(const model::Partition& partition, const model::Launc
 }
 
 void CdiDirectory::withdraw(const std::string& name) {
-  const std::string file = file_of(name);
+  const std::string file = spec_file(name);
   if (!published_.contains(file)) return;
   remove_if_ours(file);
   published_.erase(file);
@@ -55,7 +46,8 @@ void CdiDirectory::withdraw(const std::string& name) {
 void CdiDirectory::sweep() const {
   unlink(draft_.c_str());
   for (const std::string& file : list_directory(path_)) {
-    if (file.starts_with(kPrefix) && file.ends_with(kSuffix) && !published_.contains(file)) remove_if_ours(file);
+    if (file.starts_with(kSpecPrefix) && file.ends_with(kSpecSuffix) && !published_.contains(file))
+      remove_if_ours(file);
   }
 }
 

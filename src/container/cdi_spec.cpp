@@ -1,5 +1,8 @@
 #include "container/cdi_spec.h"
 
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -14,10 +17,18 @@ constexpr const char* kKind = "tranche/partition";
 // A runtime refuses a version that is newer than itself. This is the first in which a name may start with a digit.
 constexpr const char* kCdiVersion = "0.5.0";
 
+// With its numbers, the host need not have the file, as where the driver runs in a container.
+Json device_node(const std::string& path) {
+  Json node = Json::object({{"path", path}});
+  if (struct stat status{}; stat(path.c_str(), &status) == 0 && S_ISCHR(status.st_mode))
+    node.update({{"type", "c"}, {"major", major(status.st_rdev)}, {"minor", minor(status.st_rdev)}});
+  return node;
+}
+
 Json to_json(const Edits& edits) {
   Json json = Json::object();
   for (const auto& [name, value] : edits.environment) json["env"].push_back(text("{}={}", name, value));
-  for (const std::string& path : edits.devices) json["deviceNodes"].push_back(Json::object({{"path", path}}));
+  for (const std::string& path : edits.devices) json["deviceNodes"].push_back(device_node(path));
   for (const model::Mount& mount : edits.mounts) {
     json["mounts"].push_back({{"hostPath", mount.host_path},
                               {"containerPath", mount.container_path},
@@ -30,6 +41,8 @@ Json to_json(const Edits& edits) {
 }  // namespace
 
 std::string device_name(const std::string& partition) { return text("{}={}", kKind, partition); }
+
+std::string spec_file(const std::string& partition) { return text("{}{}{}", kSpecPrefix, partition, kSpecSuffix); }
 
 std::string cdi_spec(const std::string& partition, const Edits& edits) {
   const Json device{{"name", partition}, {"containerEdits", to_json(edits)}};

@@ -32,12 +32,6 @@ constexpr std::array kLibraryStems{"libcuda",
                                    "libnvidia-ptxjitcompiler",
                                    "libnvidia-tileiras"};
 
-// A name with no version is for the linker, and may be one of the CUDA toolkit's stubs.
-bool is_driver_library(const std::string& name) {
-  const std::size_t suffix = name.find(".so.");
-  return suffix != std::string::npos && std::ranges::count(kLibraryStems, name.substr(0, suffix)) > 0;
-}
-
 void add_files_in(const std::string& directory, std::vector<std::string>& paths) {
   for (const std::string& name : list_directory(directory)) paths.push_back(text("{}/{}", directory, name));
 }
@@ -65,6 +59,12 @@ void add_resolved(const std::string& path, std::map<std::string, std::string>& f
 }
 
 }  // namespace
+
+// A name with no version is for the linker, and may be one of the CUDA toolkit's stubs.
+bool is_driver_library(const std::string& name) {
+  const std::size_t suffix = name.find(".so.");
+  return suffix != std::string::npos && std::ranges::count(kLibraryStems, name.substr(0, suffix)) > 0;
+}
 
 DriverFiles find_driver_files(const std::optional<std::string>& directory) {
   std::vector<std::string> candidates;

@@ -15,6 +15,9 @@ struct DriverFiles {
   std::map<std::string, std::string> programs;
 };
 
+// Whether a file of that name is one of the libraries that a container gets.
+bool is_driver_library(const std::string& name);
+
 // Those in `directory` if there is one, and otherwise those that this process's loader and PATH would find. Whatever is
 // not installed is left out. This may run ldconfig, so keep the result.
 DriverFiles find_driver_files(const std::optional<std::string>& directory);

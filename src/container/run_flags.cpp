@@ -1,26 +1,9 @@
 #include "container/run_flags.h"
 
-#include <algorithm>
-#include <cctype>
-
 #include "base/text.h"
 
 namespace tranche::container {
 namespace {
-
-std::string enclose(const std::string& value, char mark, std::string_view escaped_mark) {
-  std::string result(1, mark);
-  for (const char& letter : value) result += letter == mark ? escaped_mark : std::string_view(&letter, 1);
-  return result + mark;
-}
-
-std::string shell_word(const std::string& word) {
-  const auto plain = [](char letter) {
-    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
-           std::string_view("%+,-./:=@_").find(letter) != std::string_view::npos;
-  };
-  return std::ranges::all_of(word, plain) ? word : enclose(word, '\'', "'\\''");
-}
 
 // The value of --mount is a line of CSV.
 std::string csv_field(const std::string& field) {

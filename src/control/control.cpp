@@ -162,7 +162,8 @@ std::vector<model::GpuReport> Control::gpus() {
                        .compute_requested = card.compute_requested(),
                        .partitions = static_cast<unsigned>(card.residents.size()),
                        .simulated = machine_.driver().simulate.has_value(),
-                       .mig = card.mig});
+                       .mig = card.mig,
+                       .set_aside_bytes = card.set_aside_bytes});
     for (const policy::Resident& resident : card.residents) {
       if (!resident.instance || !card.mig) continue;
       std::vector<model::GpuInstance>& instances = reports.back().mig->instances;

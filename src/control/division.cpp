@@ -29,7 +29,7 @@ bool Control::is_ready(const model::Partition& partition) {
     return false;
   const MpsService* mps = mps_for(partition);
   // An engine waits for a faulted server by itself.
-  return mps == nullptr || (mps->running() && (!mps->faulted() || partition.status.lifetime.declared));
+  return mps == nullptr || (mps->reachable() && (!mps->faulted() || partition.status.lifetime.declared));
 }
 
 // Takes one step towards is_ready(). Returns why MPS does not work, if so, and throws any other failure.

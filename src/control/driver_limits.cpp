@@ -86,6 +86,17 @@ void DriverLimits::prepare_for_engine(const std::string& uid) {
     const Cgroup cgroup = Cgroup::for_partition(uid, getpid());
     dissolve(cgroup);  // with the device filter of an earlier run
     provide(uid, cgroup);
+    unlimited_.erase(uid);
+  };
+  worker_.ask(task).get();
+}
+
+void DriverLimits::prepare_without_limit(const std::string& uid) {
+  const auto task = [&] {
+    const Cgroup cgroup = Cgroup::for_partition(uid, getpid());
+    dissolve(cgroup);
+    unlimited_.insert(uid);
+    make(uid, cgroup);
   };
   worker_.ask(task).get();
 }
@@ -94,6 +105,7 @@ void DriverLimits::release(const std::string& uid) {
   if (!obstacle_.empty() && !exists(records_)) return;
   const auto task = [this, uid] {
     wanted_.erase(uid);
+    unlimited_.erase(uid);
     for (const std::string& path : recorded(uid)) wait_until(kTimeToEmpty, [&] { return Cgroup(path).is_empty(); });
     tidy(uid);
   };
@@ -102,7 +114,9 @@ void DriverLimits::release(const std::string& uid) {
 
 DriverLimits::Use DriverLimits::use() {
   const auto task = [this] {
-    const auto has_one = [this](const auto& entry) { return !recorded(entry.first).empty(); };
+    const auto has_one = [this](const auto& entry) {
+      return !unlimited_.contains(entry.first) && !recorded(entry.first).empty();
+    };
     return Use{static_cast<unsigned>(std::ranges::count_if(wanted_, has_one)), failure_};
   };
   return worker_.ask(task).get();
@@ -115,18 +129,23 @@ void DriverLimits::start_tidying() {
   });
 }
 
-void DriverLimits::provide(const std::string& uid, const Cgroup& cgroup) {
-  const auto wanted = wanted_.find(uid);
-  if (wanted == wanted_.end()) fail(Code::kRefused, "the partition is stopping");
+void DriverLimits::make(const std::string& uid, const Cgroup& cgroup) {
   std::set<std::string> paths = recorded(uid);
   if (paths.insert(cgroup.path()).second) record(uid, paths);
   tidy_soon();
+  cgroup.make();
+}
+
+void DriverLimits::provide(const std::string& uid, const Cgroup& cgroup) {
+  const auto wanted = wanted_.find(uid);
+  if (wanted == wanted_.end()) fail(Code::kRefused, "the partition is stopping");
   try {
-    cgroup.make();
+    make(uid, cgroup);
     set(cgroup, wanted->second);
     failure_.clear();
   } catch (const Error& error) {
     failure_ = error.what();
+    std::set<std::string> paths = recorded(uid);
     if (dissolve(cgroup) && paths.erase(cgroup.path()) > 0) record(uid, paths);
     throw;
   }
@@ -136,9 +155,13 @@ void DriverLimits::set(const Cgroup& cgroup, const Wanted& wanted) const {
   for (const auto& [gpu, bytes] : wanted.bytes) driver_.set(machine_.gpus()[gpu], cgroup.path(), bytes);
 }
 
+// One that the driver has refused a limit must not stand in the way of a resize.
 void DriverLimits::set_all(const std::string& uid, const Wanted& wanted) const {
   for (const std::string& path : recorded(uid)) {
-    if (exists(path)) set(Cgroup(path), wanted);
+    const auto has_limit = [&](const auto& part) {
+      return driver_.read(machine_.gpus()[part.first], path).has_value();
+    };
+    if (exists(path) && std::ranges::any_of(wanted.bytes, has_limit)) set(Cgroup(path), wanted);
   }
 }
 
@@ -158,7 +181,8 @@ bool DriverLimits::dissolve(const Cgroup& cgroup) const {
 
 // The one below the daemon's own stays while its partition does, since an engine may be about to enter it.
 void DriverLimits::tidy(const std::string& uid) {
-  const std::string kept = wanted_.contains(uid) ? Cgroup::for_partition(uid, getpid()).path() : "";
+  const bool lives = wanted_.contains(uid) || unlimited_.contains(uid);
+  const std::string kept = lives ? Cgroup::for_partition(uid, getpid()).path() : "";
   std::set<std::string> paths = recorded(uid);
   const auto goes = [&](const std::string& path) { return path != kept && dissolve(Cgroup(path)); };
   if (std::erase_if(paths, goes) > 0 || paths.empty()) record(uid, paths);

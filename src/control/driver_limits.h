@@ -1,5 +1,6 @@
 // The driver's own memory limit, behind the guest's cap. It is set on a cgroup `tranche-UID` below the one that each of
 // a partition's commands comes from. Each is recorded before it is made, so that any later daemon can remove it.
+// A confined engine needs its cgroup even without a limit, so all of them are made and removed here.
 #pragma once
 
 #include <map>
@@ -41,6 +42,8 @@ class DriverLimits {
   // These throw why the limit cannot be had. The second only makes the cgroup, which the engine's shim then enters.
   void admit(const std::string& uid, pid_t pid);
   void prepare_for_engine(const std::string& uid);
+  // For a confined engine's device filter alone.
+  void prepare_without_limit(const std::string& uid);
 
   // Once its processes have gone.
   void release(const std::string& uid);
@@ -52,6 +55,7 @@ class DriverLimits {
   Use use();
 
  private:
+  void make(const std::string& uid, const launch::Cgroup& cgroup);
   void provide(const std::string& uid, const launch::Cgroup& cgroup);
   void set(const launch::Cgroup& cgroup, const Wanted& wanted) const;
   void set_all(const std::string& uid, const Wanted& wanted) const;
@@ -66,6 +70,7 @@ class DriverLimits {
   const std::string records_;
   const std::string obstacle_;
   std::map<std::string, Wanted> wanted_;  // by uid
+  std::set<std::string> unlimited_;       // those whose engine has a cgroup with no limit
   std::string failure_;
   bool tidying_due_ = true;  // until start_tidying()
   Worker worker_{"limits"};

@@ -132,13 +132,13 @@ void Engine::launch() {
 
   model::Partition order = partition_;
   order.status.engine = status_;
-  in_background([run = run_, order, spec, prepare_limit = host_.prepare_limit, shim = machine.engine_shim(order.uid),
+  in_background([run = run_, order, spec, prepare_cgroup = host_.prepare_cgroup, shim = machine.engine_shim(order.uid),
                  log = machine.state().log_of(order.uid)] {
     const std::lock_guard lock(run->mutex);
     if (run->retired) return std::string();
     make_directory(log);
     model::LaunchSpec limited = spec;
-    limited.driver_limit = spec.driver_limit && prepare_limit(order);
+    limited.driver_limit = prepare_cgroup(order);
     run->files.start(order, limited, shim);
     wait_until(1s, [&] { return run->files.pids() || !run->files.has_shim(); });
     return std::string();

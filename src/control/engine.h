@@ -31,7 +31,7 @@ class Engine {
     std::function<std::string()> obstacle;  // why it must not start just now, or nothing
     std::function<model::LaunchSpec()> launch_spec;
     std::function<host::Stopper()> stopper;
-    std::function<bool(const model::Partition&)> prepare_limit;  // says whether its cgroup is ready; it blocks
+    std::function<bool(const model::Partition&)> prepare_cgroup;  // says whether it has a limit; it blocks
   };
 
   // Takes over the run that an earlier daemon left, if there is one. `partition` must outlive it.

@@ -97,11 +97,13 @@ Holder Lender::holder_of(LivePartition& live, Clock::time_point now) const {
   live.left_bytes.resize(placements.size());
   for (unsigned gpu = 0; gpu < placements.size(); ++gpu) {
     const model::Placement& placement = placements[gpu];
-    const host::Charges charges = live.directory->memory().charges(gpu);
+    const host::Charges charges = live.charges(gpu);
     Holding& holding = holder.gpus.emplace_back(
         Holding{placement.memory_domain(), request_of(partition, gpu), placement.memory_limit_bytes});
     holding.held_bytes = std::min(charges.used_bytes + charges.granted_bytes, most_held_on(placement));
     holding.moved_bytes = std::min(charges.moved_bytes, most_held_on(placement) - holding.held_bytes);
+    // What lies above its limit, after a shrink or for a fence, was never lent and so cannot be called in.
+    holding.request_bytes += minus(holding.whole_bytes(), holding.limit_bytes);
     if (live.attendance.dated) holding.held_bytes = std::max(holding.held_bytes, holding.limit_bytes);
     // Its last suspend tells best what the next would leave.
     if (away) live.left_bytes[gpu] = holding.held_bytes;
@@ -127,9 +129,14 @@ policy::memory::Snapshot Lender::snapshot() {
                                  (live.partition.status.under_mps() ? signed_bytes(policy::kMpsServerBytes) : 0);
       snapshot.cards.insert({first.memory_domain(), {bytes, bytes}});
     }
-    for (const Holding& holding : snapshot.holders.emplace_back(holder_of(live, Clock::now())).gpus) {
+    const Holder& holder = snapshot.holders.emplace_back(holder_of(live, Clock::now()));
+    // Admission kept room for each one's first context, which a wake must not give away. It kept none for more.
+    const unsigned contexts = live.contexts_on_each_gpu();
+    const bool has_first = contexts > 0 || holder.presence != Presence::kAway;
+    for (const Holding& holding : holder.gpus) {
       spent += holding.moved_bytes;
-      snapshot.cards[holding.card].held -= signed_bytes(live.contexts_on_each_gpu() * policy::kContextOverheadBytes);
+      snapshot.cards[holding.card].promised -= has_first ? signed_bytes(policy::kContextOverheadBytes) : 0;
+      snapshot.cards[holding.card].held -= signed_bytes(contexts * policy::kContextOverheadBytes);
     }
   }
   snapshot.host_room_bytes = back_loans(
@@ -138,7 +145,9 @@ policy::memory::Snapshot Lender::snapshot() {
   auto holder = snapshot.holders.begin();
   for (LivePartition& live : roster_.all()) {
     live.promised_bytes.clear();
-    for (const Holding& holding : holder->gpus) live.promised_bytes.push_back(holding.promised_bytes());
+    // Without what lies above the limit, which admission follows by itself even while the lender rests.
+    for (unsigned gpu = 0; gpu < holder->gpus.size(); ++gpu)
+      live.promised_bytes.push_back(std::max(request_of(live.partition, gpu), holder->gpus[gpu].fixed_bytes));
     live.backing_bytes = holder->backed ? holder->movable_bytes() : 0;
     ++holder;
   }
@@ -177,7 +186,7 @@ bool Lender::lower_allowances(const Rulings& rulings, const policy::memory::Snap
       const std::optional<std::uint64_t> wanted = rulings.holders[index].allowances[gpu];
       if (!wanted || *wanted >= link.allowance(gpu).value_or(UINT64_MAX)) continue;
       link.allow(gpu, wanted);
-      const host::Charges charges = link.charges(gpu);
+      const host::Charges charges = live.charges(gpu);
       stands = stands && std::min(charges.used_bytes + charges.moved_bytes,
                                   most_held_on(live.partition.status.gpus[gpu])) <= *wanted;
     }
@@ -190,6 +199,7 @@ bool Lender::lower_allowances(const Rulings& rulings, const policy::memory::Snap
 bool Lender::carry_out(LivePartition& live, const Holder& holder, const Ruling& ruling) {
   host::MemoryLink& link = live.directory->memory();
   for (unsigned gpu = 0; gpu < ruling.allowances.size(); ++gpu) {
+    live.auditors[gpu].note_allowance(ruling.allowances[gpu], live.charges(gpu));
     link.allow(gpu, ruling.allowances[gpu]);
     restricts_ = restricts_ || ruling.allowances[gpu] || holder.gpus[gpu].fixed_bytes > holder.gpus[gpu].request_bytes;
   }
@@ -230,7 +240,8 @@ std::string Lender::why_no_room_on_host(const LivePartition& live, std::uint64_t
   std::uint64_t promised = 0;  // the part of that which the kernel has yet to give
   for (const LivePartition& other : roster_.all()) {
     if (&other == &live) continue;
-    const std::uint64_t moved = within_reason(other, other.attendance.all_moved_bytes());
+    std::uint64_t moved = 0;
+    for (unsigned gpu = 0; gpu < other.auditors.size(); ++gpu) moved += other.charges(gpu).moved_bytes;
     const std::uint64_t coming =
         std::max(minus(within_reason(other, other.suspension.claimed_bytes()), moved), other.backing_bytes);
     spent += moved + coming;

@@ -15,14 +15,21 @@ void set_up_partitions(const device::MpsV3& mps, const CardPools& card) {
   device::MpsSetup setup{card.timeslice, {{.name = kCommonServer, .gpus = {card.uuid}}}};
   mps.apply(setup);
   const unsigned chunk_sms = mps.chunk_sms(kCommonServer);
+  unsigned sms = 0;
   for (const model::Pool& pool : card.pools) {
+    sms += pool.layout.sms;
     if (pool.layout.sms % chunk_sms != 0) {
       fail(Code::kRefused, "mps.pools.{}.sms is {}, but GPU {} gives them in chunks of {}", pool.spec.name,
            pool.layout.sms, pool.gpu, chunk_sms);
     }
     setup.servers.front().partitions.push_back({label_of(pool), card.uuid, pool.layout.sms / chunk_sms});
   }
-  mps.apply(setup);
+  try {
+    mps.apply(setup);
+  } catch (const Error& error) {
+    fail(error.code(), "mps.pools: those on GPU {} come to {} SMs, which may be more than it has in whole chunks: {}",
+         card.pools.front().gpu, sms, error.what());
+  }
 }
 
 void set_up_servers(const device::MpsV3& mps, const CardPools& card) {

@@ -58,7 +58,8 @@ std::string MpsService::ensure() {
   if (!wait_until(kTimeToRecover, [&] { return !faulted_; }))
     return "its server has not yet recovered from a GPU fault";
   const std::lock_guard lock(mutex_);
-  if (running()) return {};
+  if (reachable()) return {};
+  if (running()) return text("its pipes in {} have been deleted; it starts afresh after `tranche shutdown`", pipes_);
   if (Clock::now() < next_attempt_) return obstacle_;
   try {
     start();

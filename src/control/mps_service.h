@@ -18,7 +18,7 @@
 
 namespace tranche::control {
 
-// For any thread. All but running(), pipes(), environment_of() and faulted() may block.
+// For any thread. All but running(), reachable(), pipes(), environment_of() and faulted() may block.
 class MpsService {
  public:
   // `visible` are the UUIDs of the devices that it serves, or none for all. With `pools` it is of MPS v3.
@@ -28,7 +28,8 @@ class MpsService {
   const std::string& scope() const { return scope_; }
 
   bool running() const { return shim_.child() && (!pools_ || exists(listing_)); }
-  Environment environment_of(const std::string& pool) const;  // empty until it has been set up
+  bool reachable() const { return running() && exists(pipes_); }  // cleaners of /var/tmp delete them
+  Environment environment_of(const std::string& pool) const;      // empty until it has been set up
   bool has_v3() const;
   const std::string& pipes() const { return pipes_; }
 

@@ -10,7 +10,6 @@
 #include "base/log.h"
 #include "control/events.h"
 #include "host/members.h"
-#include "launch/cgroup.h"
 #include "launch/launch_spec.h"
 
 namespace tranche::control {
@@ -57,12 +56,6 @@ std::string describe_change(const model::PartitionSpec& before, const model::Par
 bool placed_alike(const model::PartitionStatus& a, const model::PartitionStatus& b) {
   return a.isolation == b.isolation &&
          std::ranges::equal(a.gpus, b.gpus, {}, &model::Placement::device_uuid, &model::Placement::device_uuid);
-}
-
-// An engine's shim does this, unless it is killed.
-void remove_cgroup_of(const std::string& uid) {
-  if (!launch::Cgroup::obstacle().empty()) return;
-  wait_until(1s, [cgroup = launch::Cgroup::for_partition(uid, getpid())] { return cgroup.remove(); });
 }
 
 void grant_memory(const LivePartition& live) {
@@ -371,13 +364,10 @@ void Reconciler::stop(LivePartition& live, Severity severity, const std::string&
   record(live, severity, reason, message);
   live.suspension.end();
   std::thread([this, drain = live.engine ? live.engine->retire(longest_grace) : nullptr, stopper = stopper(live),
-               directory = live.directory, uid = live.partition.uid,
-               confined = live.partition.spec.trust != model::Trust::kTrusted,
-               grace = std::min(stop_grace_, longest_grace)] {
+               directory = live.directory, uid = live.partition.uid, grace = std::min(stop_grace_, longest_grace)] {
     if (drain) drain();
     stopper.stop([&] { return host::find_members(*directory, machine_.state().root()); }, grace);
     driver_limits_.release(uid);
-    if (confined) remove_cgroup_of(uid);
     worker_.post([this, uid] { remove(uid, Clock::now() + kTimeToLetGo); });
   }).detach();
   status.state = State::kStopping;
@@ -446,6 +436,7 @@ void Reconciler::round() {
 void Reconciler::watch(const std::vector<host::CardCensus>& survey) {
   surveying_ = false;
   const Attribution attribution = roster_.attribute(survey);
+  for (LivePartition& live : roster_.all()) live.audit(survey, attribution.presences_of(live));
   if (lender_.in_use()) lender_.observe(roster_.cards(attribution));
   for (LivePartition& live : roster_.all()) {
     watch_device(live, survey);

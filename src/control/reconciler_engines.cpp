@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "control/reconciler.h"
+#include "policy/confinement.h"
 
 namespace tranche::control {
 
@@ -24,8 +25,11 @@ void Reconciler::engage(LivePartition& live) {
   const auto tell = [this, &live](Severity severity, const std::string& reason, const std::string& message) {
     record(live, severity, reason, message);
   };
-  const auto limit = [this](const model::Partition& order) {
-    return try_driver_limit(order, [&] { driver_limits_.prepare_for_engine(order.uid); });
+  const auto prepare = [this](const model::Partition& order) {
+    const auto with_limit = [&] { driver_limits_.prepare_for_engine(order.uid); };
+    if (driver_limits_.covers(order) && try_driver_limit(order, with_limit)) return true;
+    if (policy::needs_device_cgroup(order.spec)) driver_limits_.prepare_without_limit(order.uid);
+    return false;
   };
   live.engine.emplace(live.partition, Engine::Host{.machine = machine_,
                                                    .ports = ports_,
@@ -35,7 +39,7 @@ void Reconciler::engage(LivePartition& live) {
                                                    .obstacle = [this, &live] { return obstacle_to_start(live); },
                                                    .launch_spec = [this, &live] { return launch_spec(live); },
                                                    .stopper = [this, &live] { return stopper(live); },
-                                                   .prepare_limit = limit});
+                                                   .prepare_cgroup = prepare});
 }
 
 void Reconciler::retire(LivePartition& live, const model::Partition& retired) {

@@ -12,6 +12,7 @@
 #include "control/suspension.h"
 #include "control/vigil.h"
 #include "host/arbiter.h"
+#include "host/auditor.h"
 #include "host/census.h"
 #include "host/keepers.h"
 #include "host/partition_directory.h"
@@ -30,12 +31,16 @@ struct LivePartition {
   bool may_sleep() const;
   // The ledger does not say which card a context is on.
   unsigned contexts_on_each_gpu() const;
+  // As far as its ledger is to be believed. Whatever bears on its neighbours goes by this.
+  host::Charges charges(unsigned gpu) const;
+  void audit(const std::vector<host::CardCensus>& survey, const std::vector<host::Presence>& presences);
 
   model::Partition partition;
   std::shared_ptr<host::PartitionDirectory> directory;
   host::Keepers keepers;
   host::Attendance attendance;  // the latest
   host::Watchdog watchdog;
+  std::vector<host::Auditor> auditors;  // for each GPU
   std::optional<Engine> engine;
   Suspension suspension{directory->swap()};
   Vigil vigil;

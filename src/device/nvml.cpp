@@ -129,6 +129,12 @@ model::Gpu describe(const abi::Nvml& api, unsigned index) {
     gpu.pci_bus_id = pci.busId;
     gpu.pci_device_id = pci.pciDeviceId;
   }
+  if (int major = 0, minor = 0; api.nvmlDeviceGetCudaComputeCapability(device, &major, &minor) == NVML_SUCCESS)
+    gpu.compute_capability = text("{}.{}", major, minor);
+  if (int cuda = 0; api.nvmlSystemGetCudaDriverVersion_v2(&cuda) == NVML_SUCCESS)
+    gpu.cuda_version = text("{}.{}", cuda / 1000, cuda % 1000 / 10);
+  if (std::array<char, 80> version{}; api.nvmlSystemGetDriverVersion(version.data(), version.size()) == NVML_SUCCESS)
+    gpu.driver_version = version.data();
   if (int mode = 0;
       api.nvmlDeviceGetComputeMode(device, &mode) == NVML_SUCCESS && mode == NVML_COMPUTEMODE_PROHIBITED) {
     gpu.obstacle = "its compute mode is Prohibited; change that with nvidia-smi -c";

@@ -11,8 +11,7 @@ namespace {
 using wire::Grant;
 using wire::Ledger;
 
-// No card has as much, and sums of it do not overflow.
-std::uint64_t sane(std::uint64_t bytes) { return std::min(bytes, std::uint64_t{1} << 50U); }
+std::uint64_t sane(std::uint64_t bytes) { return std::min(bytes, kAbsurdBytes); }
 
 }  // namespace
 

@@ -9,6 +9,9 @@
 
 namespace tranche::host {
 
+// No card has as much, and sums of it do not overflow.
+inline constexpr std::uint64_t kAbsurdBytes = std::uint64_t{1} << 50U;
+
 // What the ledger says of one GPU, within sane bounds.
 struct Charges {
   std::uint64_t used_bytes = 0;

@@ -23,6 +23,7 @@ using wire::Ledger;
 static_assert(model::kMostGpus == wire::kMaxGpus);
 
 constexpr mode_t kGrantMode = 0444;
+constexpr mode_t kModeForPods = 0666;  // they reach it by a mount, and others not past the state directory
 constexpr const char* kAdmittedFile = "admitted.json";
 
 std::string in(const std::string& directory, const char* file) { return directory + "/" + file; }
@@ -44,10 +45,33 @@ Fd reopen_grant(const std::string& path) {
   return file;
 }
 
-uid_t owner_of_file(int descriptor) {
+struct stat status_of_ledger(int descriptor) {
   struct stat status {};
   if (fstat(descriptor, &status) != 0) fail_errno("inspect", "a partition's ledger");
-  return status.st_uid;
+  return status;
+}
+
+bool is_blank(const wire::Slot& slot) {
+  const auto is_zero = [](const std::atomic<std::uint64_t>& bytes) { return bytes == 0; };
+  return slot.ask.load().number == 0 && slot.held_calls == 0 && std::ranges::all_of(slot.charged_bytes, is_zero) &&
+         std::ranges::all_of(slot.unattributed_bytes, is_zero);
+}
+
+// No card comes near these figures.
+bool is_absurd(const wire::Slot& slot) {
+  constexpr std::uint32_t kAbsurdContexts = 1U << 16U;
+  const auto is_huge = [](const std::atomic<std::uint64_t>& bytes) { return bytes >= kAbsurdBytes; };
+  return slot.contexts >= kAbsurdContexts || std::ranges::any_of(slot.charged_bytes, is_huge) ||
+         std::ranges::any_of(slot.unattributed_bytes, is_huge) || std::ranges::any_of(slot.moved_bytes, is_huge);
+}
+
+// A process that calls exec takes its slot anew, and meanwhile the slot is cleared and not marked as taken.
+bool has_stopped_listening(const wire::Slot& slot) {
+  const auto is_deaf = [&] {
+    const wire::Swapper swapper = slot.swapper;
+    return slot.elastic == 0 || (swapper != wire::Swapper::kListening && swapper != wire::Swapper::kStarting);
+  };
+  return is_deaf() && slot.taken != 0 && is_deaf();
 }
 
 }  // namespace
@@ -72,6 +96,7 @@ void PartitionDirectory::create(const std::string& path, const model::Partition&
       wire::GpuGrant& gpu = page.gpus.at(page.gpu_count++);
       placement.device_uuid().copy(gpu.uuid.data(), gpu.uuid.size() - 1);
       gpu.memory_limit_bytes = placement.memory_limit_bytes;
+      if (partition.spec.pod) gpu.process_limit_bytes = partition.spec.pod->process_memory_bytes.value_or(0);
       gpu.context_bytes = placement.traits.layout.context_bytes();
       gpu.sm_group_size = placement.traits.layout.group_size;
     }
@@ -79,6 +104,10 @@ void PartitionDirectory::create(const std::string& path, const model::Partition&
   if (owner != geteuid()) {
     set_owner(in(path, wire::kLedgerFile), owner);
     Keepers::hand_over(path, owner);
+    set_mode(path, 0711);
+  }
+  if (partition.spec.pod) {
+    set_mode(in(path, wire::kLedgerFile), kModeForPods);
     set_mode(path, 0711);
   }
   replace_file(in(path, kAdmittedFile), model::encode(partition));
@@ -117,8 +146,10 @@ PartitionDirectory::PartitionDirectory(const std::string& path, std::size_t gpu_
       grant_(reopen_grant(in(path, wire::kGrantFile)), sizeof(Grant)),
       ledger_(open_file(in(path, wire::kLedgerFile), O_RDWR | O_NOFOLLOW), sizeof(Ledger)),
       socket_(bind_socket(in(path, wire::kSocketFile), SOCK_DGRAM | SOCK_NONBLOCK)),
-      owner_(owner_of_file(ledger_.descriptor())) {
+      owner_(status_of_ledger(ledger_.descriptor()).st_uid) {
   if (owner_ != geteuid()) set_owner(in(path, wire::kSocketFile), owner_);
+  if ((status_of_ledger(ledger_.descriptor()).st_mode & kModeForPods) == kModeForPods)
+    set_mode(in(path, wire::kSocketFile), kModeForPods);
   open_gate();  // a daemon may have died during a hold
 }
 
@@ -136,23 +167,38 @@ bool PartitionDirectory::take_notices() {
   return news;
 }
 
+void PartitionDirectory::attend(wire::Slot& slot, unsigned index, pid_t owner, Attendance& attendance) {
+  put(slot.host_pid, owner);
+  attendance.attendees.push_back({owner, std::min(slot.contexts.load(), 4 * wire::kMaxGpus)});
+  const std::chrono::nanoseconds called(std::min<std::uint64_t>(slot.called_at_ns, INT64_MAX));
+  attendance.latest_call = std::max(attendance.latest_call, std::min(Clock::time_point(called), Clock::now()));
+  attendance.calls_wait = attendance.calls_wait || slot.held_calls != 0;
+  attendance.asks = attendance.asks || slot.ask.load().number != 0;
+
+  // An older guest keeps its whole limit and takes no turns, so no process may pass for one later on.
+  const bool listened = owner > 0 && listeners_[index] == owner;
+  const bool forged = listened && has_stopped_listening(slot);
+  const wire::Swapper swapper = slot.swapper;
+  if (!forged) listeners_[index] = swapper == wire::Swapper::kListening ? owner : 0;
+  attendance.dated = attendance.dated || (!listened && swapper == wire::Swapper::kNone);
+  attendance.damaged = attendance.damaged || forged || is_absurd(slot);
+}
+
 Attendance PartitionDirectory::take_attendance() {
   Attendance attendance;
   ledger_.with<Ledger>([&](Ledger& ledger) {
     attendance.damaged = ledger.magic != wire::kLedgerMagic;
     for (unsigned i = 0, end = wire::slots_in_use(ledger); i < end; ++i) {
       wire::Slot& slot = ledger.slots[i];
-      if (slot.taken == 0) continue;
-      attendance.mps_was_missed = attendance.mps_was_missed || slot.mps == wire::MpsLink::kDetached;
-      if (const auto owner = wire::slot_owner(ledger_.descriptor(), i)) {
-        put(slot.host_pid, *owner);
-        attendance.attendees.push_back({*owner, std::min(slot.contexts.load(), 4 * wire::kMaxGpus)});
-        const std::chrono::nanoseconds called(std::min<std::uint64_t>(slot.called_at_ns, INT64_MAX));
-        attendance.latest_call = std::max(attendance.latest_call, Clock::time_point(called));
-        attendance.calls_wait = attendance.calls_wait || slot.held_calls != 0;
-        attendance.asks = attendance.asks || slot.ask.load().number != 0;
-        attendance.dated = attendance.dated || slot.swapper == wire::Swapper::kNone;
+      if (slot.taken == 0) {
+        // Reaping passes over such a slot, so stray figures in it would count for ever.
+        if (is_blank(slot) || !wire::set_slot_lock(ledger_.descriptor(), i, F_WRLCK)) continue;
+        wire::clear(slot);
+        wire::set_slot_lock(ledger_.descriptor(), i, F_UNLCK);
+        continue;
       }
+      attendance.mps_was_missed = attendance.mps_was_missed || slot.mps == wire::MpsLink::kDetached;
+      if (const auto owner = wire::slot_owner(ledger_.descriptor(), i)) attend(slot, i, *owner, attendance);
     }
     wire::reap(ledger, ledger_.descriptor());
     attendance.refusals = ledger.refusals;

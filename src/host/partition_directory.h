@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <numeric>
@@ -15,6 +16,7 @@
 #include "host/shared_page.h"
 #include "host/swap_link.h"
 #include "model/partition.h"
+#include "wire/ledger.h"
 
 namespace tranche::host {
 
@@ -26,7 +28,7 @@ struct Attendee {
 
 // What the ledger says, within sane bounds.
 struct Attendance {
-  bool damaged = false;
+  bool damaged = false;         // it is cut short, or has what no guest library writes
   bool mps_was_missed = false;  // some process, perhaps dead by now, found itself without MPS
   std::vector<Attendee> attendees;
   std::vector<std::uint64_t> used_bytes;   // on each of the partition's GPUs
@@ -109,6 +111,7 @@ class PartitionDirectory {
 
  private:
   void open_gate();
+  void attend(wire::Slot& slot, unsigned index, pid_t owner, Attendance& attendance);
 
   std::string path_;
   std::size_t gpu_count_;
@@ -121,6 +124,7 @@ class PartitionDirectory {
   uid_t owner_;
   std::uint64_t created_ticks_ = 0;
   Clock::time_point limit_set_at_;
+  std::map<unsigned, pid_t> listeners_;  // by slot: who was last seen to take orders there
   std::mutex holds_mutex_;
   unsigned holds_ = 0;
 };

@@ -52,9 +52,10 @@ SharedPage::Guard::~Guard() {
 void SharedPage::on_bus_error(int signal, siginfo_t* info, void*) {
   const SharedPage* page = page_in_use;
   const auto number = [](void* address) { return reinterpret_cast<std::uintptr_t>(address); };
+  // Other threads read the old pages or the new ones. ThreadSanitizer would take libc's mmap for a racing write.
   if (page != nullptr && number(info->si_addr) - number(page->address_) < page->size_ &&
-      mmap(page->address_, page->size_, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) !=
-          MAP_FAILED) {
+      syscall(SYS_mmap, page->address_, page->size_, long{PROT_READ | PROT_WRITE},
+              long{MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS}, -1L, 0L) != -1) {
     page->faulted_ = true;
     return;
   }

@@ -80,7 +80,7 @@ Watch::Watch(Loop& loop, Fd descriptor, Loop::Task on_readable, Loop::Task on_wr
 
 Watch::~Watch() {
   boost::system::error_code ignored;
-  core_->descriptor.close(ignored);
+  core_->descriptor.close(ignored);  // NOLINT(bugprone-unused-return-value): it is `ignored` again
 }
 
 int Watch::descriptor() const { return core_->descriptor.native_handle(); }

@@ -32,6 +32,8 @@ class BeastParser final : public Parser {
   Fault put(std::string_view bytes) override {
     const bool copied = !unparsed_.empty();
     if (copied) bytes = unparsed_.append(bytes);
+    // Beast asserts that a last chunk which it is shown again has all five bytes, though it may have come in pieces.
+    if (copied && head_ && parser_.chunked() && bytes.size() < kLastChunk.size()) return Fault::kNone;
     std::size_t used = 0;
     boost::system::error_code failure;
     while (!failure && used < bytes.size() && !parser_.is_done()) {

@@ -45,7 +45,15 @@ std::optional<Arrival> receive_forwarded(const Fd& socket) {
   return std::nullopt;
 }
 
-std::optional<Arrival> receive(const Fd& socket) {
+std::optional<Arrival> receive_remote(const Fd& socket) {
+  Endpoint endpoint;
+  if (getpeername(socket.get(), endpoint.get(), &endpoint.size) != 0) return std::nullopt;
+  return Arrival{{.address = endpoint.host()}, endpoint.network()};
+}
+
+std::optional<Arrival> receive(const Fd& socket, Server::Peers peers) {
+  if (peers == Server::Peers::kForwarded) return receive_forwarded(socket);
+  if (peers == Server::Peers::kRemote) return receive_remote(socket);
   ucred peer{};
   socklen_t size = sizeof peer;
   if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
@@ -112,7 +120,7 @@ void Server::accept_from(const Fd& listener) {
 }
 
 void Server::welcome(Fd socket) {
-  const std::optional<Arrival> arrival = peers_ == Peers::kForwarded ? receive_forwarded(socket) : receive(socket);
+  const std::optional<Arrival> arrival = receive(socket, peers_);
   if (!arrival) return;
   // Shared, so that it is still here to be refused on if no thread starts.
   const auto held = std::make_shared<Fd>(std::move(socket));

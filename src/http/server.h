@@ -17,13 +17,14 @@ namespace tranche::http {
 class Server : public std::enable_shared_from_this<Server> {
  public:
   enum class Peers {
-    kLocal,     // they are who the kernel says
-    kForwarded  // each connection starts with a line that has the IP address of the real one
+    kLocal,      // they are who the kernel says
+    kForwarded,  // each connection starts with a line that has the IP address of the real one
+    kRemote      // the socket is TCP's
   };
 
   static std::shared_ptr<Server> make(Service& service, Limits limits, Peers peers = Peers::kLocal);
 
-  // Adds a bound Unix socket, which gets a thread.
+  // Adds a bound socket, which gets a thread.
   void serve(Fd listener);
 
  private:

@@ -84,7 +84,6 @@ class Shim {
     output_.write_end = {};
     fcntl(output_.read_end.get(), F_SETFL, O_NONBLOCK);
     follow();
-    if (owns_cgroup_) cgroup_->remove();
   }
 
  private:
@@ -93,20 +92,16 @@ class Shim {
     const model::LaunchSpec spec = run_.launch_spec();
     log_.note(text("starting, with the port {}", order.status.engine.value().port.value()));
     const bool confined = order.spec.trust != model::Trust::kTrusted;
-    if (confined || spec.driver_limit) cgroup_ = Cgroup::for_partition(order.uid, getpid());
-    owns_cgroup_ = confined && !spec.driver_limit;
-    if (owns_cgroup_) {
-      cgroup_->remove();  // with the filter of an earlier run
-      cgroup_->make();
-    }
-    if (confined) cgroup_->confine_to(spec.devices);
+    std::optional<Cgroup> cgroup;  // the daemon has made it, and removes it
+    if (confined || spec.driver_limit) cgroup = Cgroup::for_partition(order.uid, getpid());
+    if (confined) cgroup->confine_to(spec.devices);
     Pipe failure;
     main_ = fork();
     if (main_ < 0) fail_errno("start", "a process");
     if (main_ == 0) {
       try {
         setsid();
-        if (cgroup_) cgroup_->admit(getpid());
+        if (cgroup) cgroup->admit(getpid());
         if (confined) prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);  // or a setuid program could take it out again
         dup2(open_file("/dev/null", O_RDONLY).get(), STDIN_FILENO);
         for (const int standard : {STDOUT_FILENO, STDERR_FILENO}) dup2(output_.write_end.get(), standard);
@@ -171,8 +166,6 @@ class Shim {
   EngineRun run_;
   LogWriter log_;
   Pipe output_;
-  std::optional<Cgroup> cgroup_;
-  bool owns_cgroup_ = false;  // one with a memory limit is the daemon's to make and remove
   pid_t main_ = 0;
 };
 

@@ -15,6 +15,7 @@ constexpr const char* kGuestInContainer = "/usr/lib/tranche/libtranche.so";
 
 // An MPS client shares memory with its server through files here.
 constexpr const char* kSharedMemory = "/dev/shm";
+constexpr const char* kSharedMemoryVariable = "TRANCHE_SHM_ON_HOST";  // where that is, for a daemon in a container
 
 std::vector<model::Mount> container_mounts(const std::string& guest, const Site& site, bool under_mps,
                                            const Environment& driver_variables) {
@@ -28,7 +29,7 @@ std::vector<model::Mount> container_mounts(const std::string& guest, const Site&
                                    page(wire::kLedgerFile, false)};
   if (under_mps) {
     mounts.push_back({site.mps_pipes, site.mps_pipes, false});
-    mounts.push_back({kSharedMemory, kSharedMemory, false});
+    mounts.push_back({variable(kSharedMemoryVariable).value_or(kSharedMemory), kSharedMemory, false});
   }
   for (const auto& [name, value] : driver_variables) {
     if (value.starts_with('/')) mounts.push_back({value, value, false});
@@ -67,6 +68,8 @@ model::LaunchSpec make_launch_spec(const model::Partition& partition, const Site
   if (under_mps && partition.spec.priority == model::Priority::kBatch) {
     spec.environment.emplace("CUDA_MPS_CLIENT_PRIORITY", "1");
   }
+  if (const auto& pod = partition.spec.pod; under_mps && pod && pod->process_thread_percent)
+    spec.environment["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = std::to_string(*pod->process_thread_percent);
 
   spec.mounts = container_mounts(spec.preload, site, under_mps, driver.variables(state));
   return spec;

@@ -3,20 +3,32 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "base/error.h"
 #include "base/log.h"
+#include "base/process_file.h"
+#include "launch/nursery.h"
 
 namespace tranche::launch {
+namespace {
+
+Fd start_here(Command shim) {
+  shim.arguments.insert(shim.arguments.begin(), {own_program(), "shim"});
+  Pipe report;
+  spawn_detached(shim, report.write_end);
+  return std::move(report.read_end);
+}
+
+}  // namespace
 
 void Shim::start(const Command& command) const {
   make_directory(directory_);
-  Command shim{{own_program(), "shim", directory_, "--"}, command.environment};
+  Command shim{{directory_, "--"}, command.environment};
   shim.arguments.insert(shim.arguments.end(), command.arguments.begin(), command.arguments.end());
-  // The shim lets go of the pipe once it has named its child. Whatever it says before then is a failure.
-  Pipe report;
-  spawn_detached(shim, report.write_end);
-  report.write_end = {};
-  const std::string failure = read_to_end(report.read_end, 30s).value_or("its shim does not answer");
+  // The shim lets go of its output once it has named its child. Whatever it says before then is a failure.
+  const Fd report = variable(kNurseryVariable) ? order_from_nursery(StateDirectory(), shim) : start_here(shim);
+  const std::string failure = read_to_end(report, 30s).value_or("its shim does not answer");
   if (!failure.empty()) fail(Code::kUnavailable, "{}", trim(failure));
 }
 
@@ -34,8 +46,13 @@ void Shim::run(const std::vector<std::string>& arguments) const {
 
   const Fd output = open_file(log(), O_WRONLY | O_CREAT | O_APPEND);
   const pid_t pid = spawn({arguments, current_environment()}, output);
-  if (const auto process = find_process(pid)) {
-    replace_file(directory_ + "/child", text("{} {}\n", pid, process->id.start_ticks));
+  try {
+    if (const auto process = find_process(pid))
+      write_process_file(directory_ + "/child", text("{} {}\n", pid, process->id.start_ticks));
+  } catch (const Error&) {
+    kill(pid, SIGKILL);
+    wait_for(pid);
+    throw;
   }
   dup2(output.get(), STDOUT_FILENO);
   dup2(output.get(), STDERR_FILENO);

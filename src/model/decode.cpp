@@ -125,6 +125,10 @@ void read(const Field& field, GpuReport& report) {
                 .obstacle = status["reason"].string()};
   if (const auto id = spec.find("pciDeviceId"); id && id->string().starts_with("0x"))
     report.gpu.pci_device_id = parse_integer<std::uint32_t>(id->string().substr(2), 16).value_or(0);
+  report.gpu.compute_capability = string_or_empty(spec, "computeCapability");
+  report.gpu.driver_version = string_or_empty(spec, "driverVersion");
+  report.gpu.cuda_version = string_or_empty(spec, "cudaVersion");
+  if (const auto set_aside = status.find("memorySetAsideBytes")) report.set_aside_bytes = wide(*set_aside);
   if (const auto mig = status.find("mig")) read(*mig, report.mig.emplace());
   if (const auto used = status.find("memoryUsedBytes")) report.used_bytes = wide(*used);
   report.reserved_bytes = wide(status["memoryReservedBytes"]);

@@ -94,6 +94,7 @@ Members partition_manifest(const Partition& partition) {
   if (spec.serving) members.emplace_back("serving", serving_json(*spec.serving));
   if (spec.suspend_after) members.emplace_back("suspendAfter", spell(*spec.suspend_after));
   if (spec.rightsize) members.emplace_back("rightsize", Json::finished(encode_rightsize(*spec.rightsize)));
+  if (spec.pod) members.emplace_back("pod", Json::finished(encode_pod(*spec.pod)));
   return manifest("Partition", metadata, members);
 }
 
@@ -267,6 +268,9 @@ Json to_json(const GpuReport& report) {
                                {"uuid", gpu.uuid},
                                {"model", gpu.model},
                                {"pciDeviceId", text("0x{:08X}", gpu.pci_device_id)},
+                               {"computeCapability", gpu.compute_capability},
+                               {"driverVersion", gpu.driver_version},
+                               {"cudaVersion", gpu.cuda_version},
                                {"memoryTotalBytes", gpu.total_bytes},
                                {"memoryUsableBytes", gpu.usable_bytes},
                                {"sms", gpu.layout.sms},
@@ -278,6 +282,7 @@ Json to_json(const GpuReport& report) {
                       {"memoryUsedBytes", report.used_bytes},
                       {"memoryReservedBytes", report.reserved_bytes},
                       {"memoryOutsideBytes", report.outside_bytes},
+                      {"memorySetAsideBytes", report.set_aside_bytes},
                       {"memoryUnreservedBytes", report.unreserved_bytes},
                       {"computeRequestedPercent", percent(report.compute_requested)},
                       {"partitions", report.partitions},

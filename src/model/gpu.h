@@ -28,6 +28,9 @@ struct Gpu {
   std::string pci_bus_id;           // the daemon's own
   bool can_swap = true;             // its driver has what it takes to move memory to the host
   std::uint32_t pci_device_id = 0;  // with the vendor's in its lower half
+  std::string compute_capability;   // like 9.0; this and the next two are empty where NVML does not say
+  std::string driver_version;
+  std::string cuda_version;  // the latest that the driver runs
 };
 
 struct GpuProcess {
@@ -71,6 +74,7 @@ struct GpuReport {
   GpuActivity activity;
   bool simulated = false;
   std::optional<MigCard> mig;
+  std::uint64_t set_aside_bytes = 0;  // by the configuration's `reserve`
 };
 
 // Whether `selector` is the card's index, the start of its UUID, or a part of its model's name.

@@ -14,7 +14,7 @@ void expect(const Field& manifest, std::string_view key, std::string_view value)
 
 std::vector<std::string_view> spec_keys() {
   return {"memory",  "compute", "priority", "trust",        "isolation", "gpus",
-          "account", "engine",  "serving",  "suspendAfter", "rightsize"};
+          "account", "engine",  "serving",  "suspendAfter", "rightsize", "pod"};
 }
 
 void read_memory(const Field& memory, PartitionSpec& spec) {
@@ -60,6 +60,7 @@ PartitionSpec read_partition_spec(const Field& field, bool from_daemon) {
   if (const auto serving = field.find("serving")) spec.serving = read_serving(*serving);
   if (const auto after = field.find("suspendAfter")) spec.suspend_after = after->parse(parse_suspend_after);
   if (const auto rightsize = field.find("rightsize")) spec.rightsize = read_rightsize(*rightsize);
+  if (const auto pod = field.find("pod")) spec.pod = read_pod(*pod);
   return spec;
 }
 

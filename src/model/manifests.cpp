@@ -71,7 +71,8 @@ Settings settings_of(const Partition& partition) {
           {"gpus.visible", spec.visible_gpus ? quote(*spec.visible_gpus) : "none"},
           {"gpus.profile", spec.mig_profile ? spec.mig_profile->spelling() : "none"},
           {"gpus.start", spec.mig_start ? std::to_string(*spec.mig_start) : "none"},
-          {"gpus.pool", spec.mps_pool.value_or("none")}};
+          {"gpus.pool", spec.mps_pool.value_or("none")},
+          {"pod", spec.pod ? encode_pod(*spec.pod) : "none"}};
 }
 
 Settings settings_of(const ServingSpec& serving) {

@@ -119,6 +119,7 @@ void validate(const PartitionSpec& spec) {
     fail(Code::kInvalid,
          "serving has nothing to send requests to; add an engine that listens on $PORT, or serving.url");
   }
+  if (spec.pod && spec.engine) fail(Code::kInvalid, "a pod's partition has no engine; remove one of the two");
   validate_isolation(spec);
 }
 

@@ -10,6 +10,7 @@
 #include "model/engine.h"
 #include "model/gpu.h"
 #include "model/names.h"
+#include "model/pod.h"
 #include "model/pool.h"
 #include "model/rightsizing.h"
 #include "model/serving.h"
@@ -39,6 +40,7 @@ struct PartitionSpec {
   std::optional<MigName> mig_profile;
   std::optional<unsigned> mig_start;  // the first memory slice of its instance
   std::optional<std::string> mps_pool;
+  std::optional<PodSpec> pod;
 
   // The request, with the default of the priority class where there is none.
   Share requested_compute() const;

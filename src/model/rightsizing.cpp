@@ -25,16 +25,6 @@ std::optional<Duration> time_of_day(std::string_view clock) {
   return *hours * 1h + *minutes * 1min;
 }
 
-DailyWindow parse_daily_window(std::string_view spelling) {
-  const std::size_t dash = spelling.find('-');
-  const auto from = time_of_day(trim(spelling.substr(0, dash)));
-  const auto to = time_of_day(trim(spelling.substr(dash + 1)));
-  if (!from || !to || from == to) {
-    fail(Code::kInvalid, "{} is not a part of the day; write two times in UTC, like 22:00-06:00", quote(spelling));
-  }
-  return {*from, *to};
-}
-
 std::string spell_time_of_day(Duration time) { return text("{:02}:{:02}", time / 1h, time % 1h / 1min); }
 
 Json percent_json(std::optional<Share> share) { return share ? Json(share->basis_points / 100.0) : Json(std::nullopt); }
@@ -53,6 +43,16 @@ Json recommendation_json(const Recommendation& item) {
 }
 
 }  // namespace
+
+DailyWindow parse_daily_window(std::string_view spelling) {
+  const std::size_t dash = spelling.find('-');
+  const auto from = time_of_day(trim(spelling.substr(0, dash)));
+  const auto to = time_of_day(trim(spelling.substr(dash + 1)));
+  if (!from || !to || from == to) {
+    fail(Code::kInvalid, "{} is not a part of the day; write two times in UTC, like 22:00-06:00", quote(spelling));
+  }
+  return {*from, *to};
+}
 
 RightsizeSpec read_rightsize(const Field& field) {
   if (!field.is_map()) field.reject("expected bounds, as in {memory: {min: 2Gi, max: 40Gi}}");

@@ -30,6 +30,8 @@ struct DailyWindow {
   bool operator==(const DailyWindow&) const = default;
 };
 
+DailyWindow parse_daily_window(std::string_view spelling);
+
 // What has no bounds is left alone.
 struct RightsizeSpec {
   std::optional<Bounds<std::uint64_t>> memory_bytes;

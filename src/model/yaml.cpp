@@ -1,7 +1,9 @@
 // Reads and writes YAML text.
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "model/document.h"
 
@@ -46,6 +48,29 @@ class Converter {
   unsigned nodes_ = 0;
   std::size_t bytes_ = 0;
 };
+
+// Where a document starts with what can start none, such as a comma, yaml-cpp gives an empty one and stays there. So
+// LoadAll would gather empty documents until memory ran out.
+void require_an_end(const std::string& yaml) {
+  struct Progress final : YAML::EventHandler {
+    void OnDocumentStart(const YAML::Mark& mark) override {
+      if (std::exchange(position, mark.pos) == mark.pos) throw YAML::ParserException(mark, "no value starts like this");
+    }
+    void OnDocumentEnd() override {}
+    void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+    void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+    void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t, const std::string&) override {}
+    void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+    void OnSequenceEnd() override {}
+    void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+    void OnMapEnd() override {}
+
+    std::optional<int> position;
+  } progress;
+  std::istringstream stream(yaml);
+  for (YAML::Parser parser(stream); parser.HandleNextDocument(progress);) {
+  }
+}
 
 // The usual causes of a syntax error that the parser's own message does not name.
 const char* likely_cause(const std::string& yaml) {
@@ -97,8 +122,12 @@ std::vector<Document> Document::all_from_yaml(const std::string& yaml, const std
     // YAML takes a lone CR for a line break, and yaml-cpp does not.
     std::string lines = yaml;
     if (lines.find('\n') == std::string::npos) std::ranges::replace(lines, '\r', '\n');
+    require_an_end(lines);
     documents = YAML::LoadAll(lines);
   } catch (const YAML::Exception& error) {
+    // JSON is YAML but for its surrogate pairs, which is how most writers of JSON spell an emoji.
+    if (error.msg.starts_with(YAML::ErrorMsg::INVALID_UNICODE) && trim(yaml).starts_with('{'))
+      return {from_json(yaml, source)};
     fail(Code::kInvalid, "{}:{}: not valid YAML: {}{}", source, error.mark.line + 1, quote(error.msg),
          likely_cause(yaml));
   }

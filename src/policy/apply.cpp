@@ -62,6 +62,11 @@ void require_changeable(Partition old, const Partition& wanted) {
   old.spec.serving = wanted.spec.serving;
   old.spec.suspend_after = wanted.spec.suspend_after;
   old.spec.rightsize = wanted.spec.rightsize;
+  if (auto& pod = old.spec.pod; pod && wanted.spec.pod) {
+    pod->name = wanted.spec.pod->name;
+    pod->container = wanted.spec.pod->container;
+    pod->memo = wanted.spec.pod->memo;
+  }
   if (const std::vector<std::string> fixed = differences(old, wanted); !fixed.empty()) {
     fail(Code::kRefused,
          "only the memory, compute, engine, serving, suspendAfter and rightsize of partition {} can change, and not "
@@ -76,6 +81,7 @@ Partition resized(const Partition& old, const Partition& wanted, Books& books) {
   changed.spec.serving = wanted.spec.serving;
   changed.spec.suspend_after = wanted.spec.suspend_after;
   changed.spec.rightsize = wanted.spec.rightsize;
+  changed.spec.pod = wanted.spec.pod;
   changed.spec.account = wanted.spec.account;
   ++changed.generation;
   return changed;

@@ -35,6 +35,8 @@ Database::Database(const std::string& path, const std::vector<const char*>& migr
   if (exists(path) && size_of(path) == 0) fail_damaged("it is empty");
   if (!exists(path)) create();
 
+  // It has engines' variables, and a restored backup has whatever mode its copy was given.
+  for (const char* suffix : {"", "-wal", "-shm"}) chmod((path + suffix).c_str(), 0600);
   open(path);
   // Closing would otherwise copy the write-ahead log into a file that has just been refused.
   check(sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr));
@@ -84,6 +86,7 @@ void Database::transaction(Survives survives, const std::function<void()>& work)
   if (!damage_.empty()) fail_damaged(damage_);
   script(text("PRAGMA synchronous = {}; BEGIN IMMEDIATE", survives == Survives::kPowerLoss ? "FULL" : "NORMAL"));
   try {
+    if (survives == Survives::kPowerLoss) require_in_place();
     work();
     script("COMMIT");
   } catch (...) {
@@ -134,6 +137,17 @@ void Database::fail_damaged(const std::string& cause) {
        "the database {} is damaged: {}; restore it from a backup, or move it aside with its -wal file to start afresh, "
        "which {}",
        path_, damage_, afresh_);
+}
+
+// SQLite goes on committing to a file that a cleaner has deleted.
+void Database::require_in_place() {
+  int moved = 0;
+  check(sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved));
+  if (moved == 0 && exists(path_ + "-wal")) return;
+  fail(Code::kInternal,
+       "the database {} or its -wal file has been deleted or moved, so no change would last; put it back, or end the "
+       "daemon with SIGTERM, and the next starts from what is there",
+       path_);
 }
 
 void Database::open(const std::string& path) {

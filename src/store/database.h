@@ -77,6 +77,7 @@ class Database {
  private:
   void open(const std::string& path);
   void create();
+  void require_in_place();
   std::int64_t pragma(const char* name);
   void script(const std::string& sql);
   void check(int result);

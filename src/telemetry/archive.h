@@ -39,6 +39,8 @@ class Archive {
   // that passes in a gap counts only some hours later, so a clock that is wrong for less deletes nothing.
   void thin(std::int64_t now, std::uint64_t most_bytes);
 
+  void checkpoint() { database_.checkpoint(); }
+
   // So that a later tenant of that name inherits nothing.
   void rename_tenant(const std::string& tenant, const std::string& name);
   std::vector<std::string> tenants();

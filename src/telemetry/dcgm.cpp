@@ -52,8 +52,9 @@ void expose_as_dcgm(Exposition& out, const Observation& observation, DcgmSeries 
     if (series != DcgmSeries::kPartitions) break;
     for (const model::Placement& part : partition.status.gpus) {
       Labels labels = labels_of(observation.gpus.at(part.index).gpu, host);
-      labels.insert(labels.end(),
-                    {{"namespace", partition.tenant}, {"pod", partition.name}, {"container", partition.name}});
+      const model::PodSpec pod = partition.spec.pod.value_or(model::PodSpec{partition.name, partition.name});
+      labels.insert(labels.end(), {{"namespace", partition.tenant}, {"pod", pod.name}, {"container", pod.container}});
+      if (partition.spec.pod) labels.emplace_back("partition", partition.name);
       expose_use(out, labels, part.compute_used_percent, part.memory_used_bytes, part.memory_limit_bytes);
       divided.insert(part.index);
     }

@@ -91,7 +91,9 @@ void expose_traffic(Exposition& out, const std::string& prefix, const Labels& la
 void expose(Exposition& out, const Observation& observation) {
   for (const model::GpuReport& report : observation.gpus) expose_gpu(out, report);
   for (const model::Partition& partition : observation.partitions) {
-    const Labels labels{{"tenant", partition.tenant}, {"partition", partition.name}};
+    Labels labels{{"tenant", partition.tenant}, {"partition", partition.name}};
+    if (const auto& pod = partition.spec.pod)
+      labels.insert(labels.end(), {{"namespace", partition.tenant}, {"pod", pod->name}, {"container", pod->container}});
     expose_partition(out, labels, partition);
     if (const auto total = observation.compute_seconds.find(partition.uid);
         total != observation.compute_seconds.end()) {

@@ -50,7 +50,11 @@ void Recorder::keep_tenants(const std::set<std::string>& tenants) {
 }
 
 void Recorder::flush() {
-  worker_.ask([this] { write(); }).wait();
+  const auto finish = [this] {
+    write();
+    if (archive_) archive_->checkpoint();
+  };
+  worker_.ask(finish).wait();
 }
 
 Archive& Recorder::archive() {

@@ -41,6 +41,7 @@ class Recorder {
   // The history of any other tenant gets a name that no caller acts as.
   void keep_tenants(const std::set<std::string>& tenants);
 
+  // For a daemon that is leaving. The file is then whole without its write-ahead log, as whoever copies it expects.
   void flush();
 
  private:

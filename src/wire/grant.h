@@ -47,7 +47,8 @@ struct GpuGrant {
   // While the card has no room for all limits: the most that the partition may hold without an Ask. Otherwise 0.
   std::atomic<std::uint64_t> memory_allowance_bytes;
   std::atomic<std::uint64_t> memory_request_bytes;
-  std::array<std::uint32_t, 4> spare;
+  std::uint64_t process_limit_bytes;  // for each process, within the partition's limit; 0 is none
+  std::array<std::uint32_t, 2> spare;
 };
 
 struct Grant {

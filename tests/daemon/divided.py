@@ -17,9 +17,8 @@ class Divided:
 
     def layout(self, gpu=0):
         """As the driver has it."""
-        if not self.admin.call(mig.mode, gpu)[0]:
-            return None
-        return [(one["profile"], one["start"]) for one in self.admin.call(mig.layout, gpu)]
+        instances = self.admin.call(mig.layout_if_enabled, gpu)
+        return instances and [(one["profile"], one["start"]) for one in instances]
 
     def instance(self, name):
         return self.tranche.status(name)["gpus"][0].get("instance")

@@ -51,6 +51,14 @@ def directory_of(tranche, name):
     return tranche.state_dir / "partitions" / tranche.get("partitions", name)[0]["metadata"]["uid"]
 
 
+def pass_for_an_older_guest(tranche, name):
+    """Clears the word that such a guest leaves alone. A daemon that had seen it set would take that for damage."""
+    path = directory_of(tranche, name) / "ledger"
+    kill(daemon_pid(tranche))
+    with path.open("r+b") as ledger:
+        os.pwrite(ledger.fileno(), bytes(4), 512 + 28)
+
+
 def reasons(tranche, *name):
     return [event["status"]["reason"] for event in tranche.get("events", *name)]
 

@@ -1,8 +1,8 @@
 """Admission, placement and fences, seen from the command line."""
 
-import json
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
@@ -169,11 +169,23 @@ def test_activity_is_measured_or_null(make_tranche):
     assert (status["smActivityPercent"], status["dramBandwidthPercent"]) == (None, None)
 
 
+def test_many_can_ask_for_activity_at_once(tranche):
+    tranche.get("gpus")
+    with ThreadPoolExecutor(16) as pool:
+        answers = list(pool.map(tranche.get, 48 * ["gpus"]))
+    assert {gpus[0]["status"]["smActivityPercent"] for gpus in answers} == {0}
+
+
 def test_every_format_says_the_same_and_tables_say_simulated(tranche):
     configure(tranche, "tenants: {'123': {quota: {compute: 150%}}}")
     hold(tranche, "--memory", "1.5 GiB", "--name", "no", "--tenant", "123", "--compute-limit", "25%")
     for kind, shows in {"gpus": "H100", "partitions": "1.5 GiB", "tenants": "150%", "events": "Admitted"}.items():
-        table, as_json, as_yaml = (tranche.cli("get", kind, "-o", form).stdout for form in ("table", "json", "yaml"))
+        table = tranche.cli("get", kind).stdout
         assert shows in table
         assert "simulated" in table
-        assert yaml.safe_load(as_yaml) == json.loads(as_json)
+        # A reading may arrive between the two commands.
+        eventually(
+            lambda kind=kind: (
+                yaml.safe_load(tranche.cli("get", kind, "-o", "yaml").stdout) == {"items": tranche.get(kind)}
+            )
+        )

@@ -17,7 +17,9 @@ from support.gpu import GiB
 from support.manifests import applied, apply, partition, states, tenant
 from support.tranche import eventually
 
-EXAMPLE = re.search(r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs/manifests.md").read_text(), re.DOTALL)[1]
+EXAMPLE = re.search(
+    r"```yaml\n# team.yaml\n(.*?)```", (Path(__file__).parents[2] / "docs/manifests.md").read_text(), re.DOTALL
+)[1]
 CREATED = "tenant/search created\npartition/chat created: Running on GPU 0\n"
 UNCHANGED = CREATED.replace("created", "unchanged")
 
@@ -29,6 +31,14 @@ def apply_text(tranche, short_dir, content, *flags):
 
 def everything(tranche):
     return [[(item["metadata"], item["spec"]) for item in tranche.get(kind)] for kind in ("tenants", "partitions")]
+
+
+def test_json_may_spell_a_character_as_a_surrogate_pair(tranche, short_dir):
+    serving = {"models": ["chat-\N{ROCKET}"], "url": "http://127.0.0.1:9"}
+    text = json.dumps(partition("chat", "1Gi", serving=serving))
+    assert "\\ud83d" in text
+    assert apply_text(tranche, short_dir, text).returncode == 0
+    assert tranche.get("partitions")[0]["spec"]["serving"]["models"] == serving["models"]
 
 
 def test_the_manuals_example_applies_once_and_caps_what_joins_it(tranche, short_dir):

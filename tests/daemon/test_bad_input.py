@@ -46,7 +46,7 @@ def assert_nothing_left(tranche):
         (f"{ONE} --profile 4c.3g.40gb", "more compute slices"),
         (f"{ONE} --profile 1g.5gb", "only 1g.10gb"),
         (f"{ONE} --suspend-after 10ms", "give 1s or more"),
-        (f"{ONE} --memroy 1Gi", '"--memroy" is unknown'),
+        (f"{ONE} --memroy 1Gi", '"--memroy" is unknown (did you mean --memory?)'),
         (f"{ONE} python", "put -- before the command"),
     ],
 )
@@ -55,11 +55,19 @@ def test_bad_request(tranche, flags, says):
     assert_nothing_left(tranche)
 
 
+def test_help_is_a_verb_too(tranche):
+    assert "--memory-limit" in tranche.cli("help", "run").stdout == tranche.cli("run", "--help").stdout
+
+
 @pytest.mark.parametrize(
     ("words", "status", "says"),
     [
         ("", 2, "no verb"),
-        ("frobnicate", 2, "is unknown"),
+        ("frobnicate", 2, "is unknown; see"),
+        ("stop chat", 2, "is unknown; see"),
+        ("get gpus --simulat", 2, "did you mean --simulate?"),
+        ("rnu", 2, "did you mean run?"),
+        ("token lsit", 2, "did you mean list?"),
         ("get", 2, "KIND"),
         ("get cards", 2, "gpus, partitions"),
         ("get gpus -o xml", 2, "table, json, yaml"),

@@ -1,6 +1,7 @@
 """CUDA 13.4's memory limit, behind the guest's cap. The cgroups are real, and the driver is simulated."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -106,6 +107,27 @@ def test_other_accounts_commands_and_untrusted_engines_have_it(make_tranche, sho
         assert admin.call(get_limit, str(cgroup), 0)[1] == size * GiB + HEADROOM
     tranche.cli("delete", "guest")
     assert not cgroup.exists()
+
+
+@pytest.mark.parametrize("env", [{}, NEWER | {"TRANCHE_SIM_WITHOUT": "limit-rights"}])
+def test_a_confined_engines_cgroup_without_a_limit_is_removed_by_a_daemon_elsewhere(
+    elsewhere, make_tranche, short_dir, env
+):
+    shared = Shared(short_dir, make_tranche(env=env))
+    shared.start_daemon()
+    tranche = shared.admin
+    engine = {"command": ["sh", "-c", "echo pids $PPID $$; exec sleep 600"]}
+    applied(tranche, partition("guest", "1Gi", trust="untrusted", account=str(STRANGER), engine=engine))
+    pids = eventually(lambda: re.search(r"pids (\d+) (\d+)\n", log(tranche, "guest")))
+    cgroup = own_cgroup(tranche, "guest")
+    assert cgroup_of(pids[2]) == cgroup
+    assert tranche.cli("resize", "guest", "--memory", "2Gi").returncode == 0
+
+    for pid in (daemon_pid(tranche), *pids.groups()):
+        kill(int(pid))
+    deleted = tranche.cli("delete", "guest", preexec_fn=lambda: (elsewhere / "cgroup.procs").write_text("0"))
+    assert deleted.returncode == 0, deleted.stderr
+    eventually(lambda: not cgroup.exists())
 
 
 @pytest.mark.parametrize("has_it", [False, True])

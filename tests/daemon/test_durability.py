@@ -216,3 +216,20 @@ def test_shutdown_works_on_a_full_disk(tranche, small_disk):
     assert deeds(tranche)[0] == ("create", "job", "done")
     assert tranche.get("partitions") == []
     assert verify(tranche).returncode == 0
+
+
+def test_restored_backup_is_made_private(tranche):
+    write_released(tranche).chmod(0o644)
+    tranche.get("tenants")
+    assert {path.stat().st_mode & 0o777 for path in tranche.state_dir.glob("state.db*")} == {0o600}
+
+
+@pytest.mark.parametrize("name", ["state.db", "state.db-wal"])
+def test_no_change_is_acknowledged_into_a_file_that_has_gone(tranche, name):
+    job = hold(tranche, *ONE, "--name", "job")
+    aside = (tranche.state_dir / name).rename(tranche.state_dir / "aside")
+    assert "deleted or moved" in the_line(tranche.cli("token", "create", "--admin"), 1)
+    assert (job.poll(), tranche.status("job")["state"]) == (None, "Running")
+    aside.rename(tranche.state_dir / name)
+    assert tranche.cli("token", "create", "--admin").returncode == 0
+    (tranche.state_dir / name).unlink()  # and the shutdown still works

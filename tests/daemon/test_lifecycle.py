@@ -92,7 +92,8 @@ def test_daemon_started_from_inside_a_partition_is_not_part_of_it(make_tranche):
 
 def test_one_daemon_serves_a_directory(tranche):
     tranche.get("gpus")
-    assert "already serves" in the_line(tranche.cli("serve"), 1)
+    line = the_line(tranche.cli("serve"), 1)
+    assert "already serves" in line and f"`kill {daemon_pid(tranche)}`" in line
 
 
 def test_simulation_must_be_agreed_on(tranche):

@@ -1,6 +1,7 @@
 """The private MPS daemon, and the safe order in which its clients are stopped."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -128,3 +129,11 @@ def test_shutdown_ends_everything_and_says_so(tranche):
     assert_detached_before_it_died(tranche, agent.pid)
     assert tranche.cli("shutdown").returncode == 0
     assert not (tranche.state_dir / "daemon.pid").exists()
+
+
+def test_deleted_pipes_send_new_partitions_to_timeslice(tranche):
+    hold(tranche, "--memory", "1Gi")
+    shutil.rmtree(tranche.state_dir / "mps-pipes")
+    later = tranche.agent("--name", "later", "--memory", "1Gi")
+    assert (later.call(gpu.try_start), tranche.status("later")["isolation"]) == (0, "timeslice")
+    assert "have been deleted" in later.stderr

@@ -4,14 +4,13 @@ import contextlib
 import os
 import signal
 import sqlite3
-import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cuda.bindings import driver as cu
 
-from daemon.steps import alive, configure, daemon_pid, directory_of, kill, reasons, the_line
+from daemon.steps import alive, configure, daemon_pid, directory_of, kill, pass_for_an_older_guest, reasons, the_line
 from daemon.test_audit import records
 from support import engines, gpu, swap
 from support.gpu import OUT_OF_MEMORY, MiB
@@ -151,8 +150,7 @@ def test_a_loan_that_the_host_cannot_back_counts_as_reserved(tranche):
 
 def test_a_process_with_an_older_guest_library_keeps_its_whole_limit(tranche):
     start(tranche, "old", 8, 700)
-    with (directory_of(tranche, "old") / "ledger").open("r+b") as ledger:
-        os.pwrite(ledger.fileno(), struct.pack("<I", 0), 512 + 28)  # the word that it leaves alone
+    pass_for_an_older_guest(tranche, "old")
     assert tranche.get("gpus")[0]["status"]["memoryReservedBytes"] == (CONTEXT + 700) * MiB
 
 
@@ -203,8 +201,8 @@ def test_calls_and_running_work_keep_a_program_awake_and_a_command_keeps_it_susp
     def suspends():
         return [reasons(tranche, name).count("Suspended") for name in ("calls", "works")]
 
-    # Either may have fallen asleep while the others started.
-    calling.call(gpu.memory), calling.send(poll_forever), working.call(spin_for, 3600)
+    # Either may have fallen asleep while the others started, or while it imported this file at its first call.
+    working.call(spin_for, 3600), calling.call(spin_for, 0), calling.send(poll_forever)
     try:
         before = suspends()
         for _ in range(2):

@@ -121,6 +121,7 @@ def test_a_card_with_pools_serves_one_account_at_a_time(pooled, short_dir):
         (SPLIT, {"TRANCHE_SIM_WITH": ""}, "needs MPS v3"),
         (WEIGHTED, {"TRANCHE_SIM_WITHOUT": "mps-weights"}, "driver 620"),
         (SPLIT.replace("32", "30"), {}, "in chunks of 8"),
+        (SPLIT.replace("32", "40"), {}, "come to 128 SMs"),
         (SPLIT.replace("32", "64"), {}, "more than its 132 SMs"),
         (SPLIT.replace("sms: 32", "weight: 32"), {}, "would overlap"),
         (SPLIT.replace("sms: 32", "sms: 32, weight: 1"), {}, "choose one kind"),

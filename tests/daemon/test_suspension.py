@@ -3,13 +3,12 @@
 import os
 import resource
 import signal
-import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from daemon.steps import alive, configure, daemon_pid, directory_of, kill, reasons, the_line
+from daemon.steps import alive, configure, daemon_pid, directory_of, kill, pass_for_an_older_guest, reasons, the_line
 from daemon.test_api import Api
 from support import engines, gpu, swap
 from support.gpu import MiB
@@ -17,7 +16,6 @@ from support.manifests import apply
 from support.swap import filled, is_intact, resume, suspend
 from support.tranche import BINARY, eventually
 
-SLOT = 512
 flags = []
 
 
@@ -85,8 +83,7 @@ def test_a_stopped_process_fails_the_suspend(tranche):
 
 def test_an_older_guest_is_a_reason_to_refuse(tranche):
     agent, blocks = start(tranche)
-    with (directory_of(tranche, "job") / "ledger").open("r+b") as ledger:
-        os.pwrite(ledger.fileno(), struct.pack("<I", 0), SLOT + 28)  # the word that it leaves alone
+    pass_for_an_older_guest(tranche, "job")
     assert f"process {agent.pid} has the guest library of an older release" in the_line(
         tranche.cli("suspend", "job"), 1
     )

@@ -224,6 +224,13 @@ def test_token_passes_on_no_account_but_its_own(admin):
     assert admin.items("/tokens")[-1]["status"]["createdBy"] == f"token {with_one.token_id}"
 
 
+def test_no_token_opens_a_partition_to_every_account(admin):
+    wanted = {"items": [partition("open", "1Gi", "search", pod={"name": "web-0"})]}
+    for bearer in (admin.issue(admin=True), admin.issue(tenant="search")):
+        assert bearer.call("POST", "/apply", wanted)[0] == 403
+    assert admin.call("POST", "/apply", wanted)[0] == 200
+
+
 def test_bad_usage(tranche, admin):
     for words, status in [
         ("", 2),

@@ -68,6 +68,7 @@ def test_a_model_that_is_never_idle_gives_way_after_a_turn_with_its_requests_who
     a.await_running(1)
     waiting = gateway.a.send("B")
     eventually(lambda: "the gateway's requests" in tranche.status("a")["reason"])
+    gateway.client(tenant="a")  # a new token has reached the gateway when it is issued, and so has all before it
     later = gateway.a.send("A")
     eventually(lambda: gateway.traffic(model="A")["waiting"] == 1)
     a.release("all")

@@ -88,7 +88,7 @@ class Ferry : public testing::TestWithParam<unsigned> {
 
   static void number(const HostPages& pages, std::uint32_t first) {
     auto* words = reinterpret_cast<std::uint32_t*>(pages.data());
-    std::iota(words, words + kBytes / sizeof first, first);
+    std::iota(words, words + kBytes / sizeof first, first);  // NOLINT(bugprone-sizeof-expression): a count of words
   }
 
   CUresult carry(ferry::Direction direction) {

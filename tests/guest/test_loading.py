@@ -121,3 +121,16 @@ def test_library_loads_and_interposes_under_glibc_2_28(pages):
         "next": "1",
         "driver": "0",
     }
+
+
+@pytest.mark.skipif(not shutil.which("musl-gcc"), reason="needs musl-gcc: tools/install-packages.sh test")
+def test_musl_child_runs_without_cuda_and_is_told_why(tranche, tmp_path):
+    source = Path(__file__).parent / "programs" / "musl.c"
+    program, driver = tmp_path / "on-musl", tmp_path / "libcuda.so.1"
+    output_of(["musl-gcc", source, "-o", program])
+    output_of(["musl-gcc", source, "-DDRIVER", "-shared", "-fPIC", "-o", driver])
+    assert fields(output_of([program, driver])) == {"next": "1", "init": "0"}
+
+    result = tranche.run("--memory", "1Gi", command=["env", program, driver])
+    assert (result.returncode, fields(result.stdout)) == (0, {"next": "1", "init": "100"})
+    assert "tranche: CUDA is off in on-musl because it is linked with musl" in result.stderr

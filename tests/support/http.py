@@ -14,7 +14,7 @@ import jsonschema
 import pytest
 import yaml
 
-from support.tranche import BINARY, eventually
+from support.tranche import eventually
 
 OPENAPI = Path(__file__).parents[2] / "api" / "openapi.yaml"
 DOCUMENT = yaml.safe_load(OPENAPI.read_text())
@@ -243,7 +243,7 @@ def serving(tranche, *flags, listen="127.0.0.1:0", **options):
     """A daemon in the foreground, with its TCP port as `port`."""
     log = tranche.state_dir.with_suffix(".log")
     with log.open("w") as output:
-        argv = [BINARY, "serve", "--listen", listen, *flags]
+        argv = [tranche.binary, "serve", "--listen", listen, *flags]
         daemon = subprocess.Popen(argv, env=tranche.env, stderr=output, **options)
 
     def port():

@@ -120,11 +120,27 @@ def destroy(instance_id, gpu=0):
         nv.nvmlGpuInstanceDestroy(instance)
 
 
+def read_layout(device):
+    instances = [one for profile in profiles_of(device).values() for one in instances_of(device, profile)]
+    return sorted((describe(device, one) for one in instances), key=lambda one: one["start"])
+
+
+def settled(read, gpu):
+    """NVML has no snapshot, so a reading fails if a daemon removes an instance or ends the mode in the middle of it."""
+    for _ in range(20):
+        with card(gpu) as device, contextlib.suppress(nv.NVMLError):
+            return read(device)
+    with card(gpu) as device:
+        return read(device)
+
+
 def layout(gpu=0):
     """Each instance's id, profile, start, parts and their UUIDs, in the order of their starts."""
-    with card(gpu) as device:
-        instances = [one for profile in profiles_of(device).values() for one in instances_of(device, profile)]
-        return sorted((describe(device, one) for one in instances), key=lambda one: one["start"])
+    return settled(read_layout, gpu)
+
+
+def layout_if_enabled(gpu=0):
+    return settled(lambda device: read_layout(device) if nv.nvmlDeviceGetMigMode(device)[0] else None, gpu)
 
 
 def divide(profiles, gpu=0):

@@ -1,8 +1,11 @@
 """Drives the `tranche` command as a user would."""
 
+import contextlib
 import json
 import os
+import random
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -41,6 +44,15 @@ def eventually(condition, timeout=30):
     return value
 
 
+def free_port():
+    """Between the engines' ports and the kernel's, so that nothing takes it while the gateway is dead."""
+    for port in random.SystemRandom().sample(range(30000, 32768), 100):
+        with socket.socket() as trial, contextlib.suppress(OSError):
+            trial.bind(("127.0.0.1", port))
+            return port
+    raise OSError("no port is free for the gateway")
+
+
 def processes_of(state_dir):
     """Every process that Tranche or a test starts for a daemon inherits its state directory."""
     marker = f"TRANCHE_STATE_DIR={state_dir}".encode()
@@ -56,13 +68,14 @@ def processes_of(state_dir):
 
 class Tranche:
     def __init__(self, state_dir, env):
+        self.binary = BINARY
         self.state_dir = state_dir
         self.env = {"TRANCHE_SYSLOG": str(state_dir / "syslog.sock")} | env | {"TRANCHE_STATE_DIR": str(state_dir)}
         self._started = []
         self._agents = []
 
     def cli(self, *args, env=None, timeout=60, **options):
-        command = [BINARY, *map(str, args)]
+        command = [self.binary, *map(str, args)]
         return subprocess.run(
             command, env=self.env | (env or {}), timeout=timeout, capture_output=True, text=True, **options
         )
@@ -72,7 +85,7 @@ class Tranche:
 
     def start(self, *flags, command, env=None, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        argv = [BINARY, "run", *flags, "--", *map(str, command)]
+        argv = [self.binary, "run", *flags, "--", *map(str, command)]
         self._started.append(subprocess.Popen(argv, env=self.env | (env or {}), text=True, **(pipes | options)))
         return self._started[-1]
 
@@ -86,11 +99,11 @@ class Tranche:
 
     def agent(self, *flags, env=None, prefix=()):
         """An agent that is the command of a new partition."""
-        return self._agent([BINARY, "run", *flags, "--", *prefix], self.env | (env or {}))
+        return self._agent([self.binary, "run", *flags, "--", *prefix], self.env | (env or {}))
 
     def agent_in(self, name, env=None, prefix=()):
         """An agent in an existing partition."""
-        return self._agent([BINARY, "exec", name, "--", *prefix], self.env | (env or {}))
+        return self._agent([self.binary, "exec", name, "--", *prefix], self.env | (env or {}))
 
     def outsider(self, env=None):
         """An agent on the same GPUs that is in no partition."""

@@ -72,5 +72,16 @@ TEST_F(PartitionDirectoryTest, GarbageInSlotsThatNobodyHoldsIsCleared) {
   EXPECT_THAT(attendance.used_bytes, ElementsAre(0));
 }
 
+TEST_F(PartitionDirectoryTest, SoAreFiguresInASlotThatIsNotMarkedAsTaken) {
+  const SharedPage page(open_file(path_ + "/ledger", O_RDWR), sizeof(wire::Ledger));
+  page.with<wire::Ledger>([](wire::Ledger& ledger) {
+    ledger.slots_reached = 2;
+    ledger.slots[0].charged_bytes[0] = kGiB;
+    ledger.slots[1].ask = {.number = 1};
+  });
+  EXPECT_THAT(directory_.take_attendance().used_bytes, ElementsAre(0));
+  EXPECT_FALSE(directory_.memory().smallest_ask());
+}
+
 }  // namespace
 }  // namespace tranche::host

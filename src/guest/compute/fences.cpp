@@ -78,6 +78,7 @@ CUresult add(const contexts::Context& context, wire::FenceMask mask, GpuFences& 
   if (has_room(context.gpu, known.built.size(), kMostFences) &&
       green::wait_until_drained(context.root, std::clamp(known.rest_ns, kFirstPatienceNs, kMostPatienceNs))) {
     result = green::build(grant.sm_group_size, *fresh);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) result = CUDA_ERROR_NOT_READY;  // a full card is no worse than a full cap
   }
   if (result == CUDA_SUCCESS) {
     contexts::add({fresh->context, context.root, contexts::Kind::kGreen, context.device, context.gpu});

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "guest/link/driver.h"
+#include "guest/link/musl.h"
 
 namespace tranche::guest::hooks {
 
@@ -71,6 +72,7 @@ struct Answer {
 [[gnu::noinline]] Answer intercept(void* handle, const char* name, const void* return_address) {
   const Hook* hook = hook_named(name);
   if (hook == nullptr) return {false, nullptr};
+  if (musl::is_the_libc()) return {true, libc_dlsym()(handle, name) != nullptr ? hook->ours() : nullptr};
   const bool in_process = name[0] == 'c' ? load_cuda(Load::kIfPresent) : load_nvml(Load::kIfPresent);
   const bool exists = in_process && hook->theirs() != nullptr;
   const link_map* caller = object_at(return_address);

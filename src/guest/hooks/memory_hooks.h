@@ -16,7 +16,7 @@ template <typename S>
 CUresult total_memory(Call<S> call, size_t* bytes, CUdevice device) {
   TRANCHE_TRY(call(bytes, device));
   const std::optional<unsigned> gpu = devices::gpu_of(device);
-  *bytes = gpu ? account::limit(*gpu) : 0;
+  *bytes = gpu ? account::apparent_size(*gpu) : 0;
   return CUDA_SUCCESS;
 }
 

@@ -16,6 +16,7 @@ enum State : std::uint32_t { kOpen, kShut, kAbandoned };
 
 constinit const std::atomic<std::uint32_t> never_open{gate::kUnattached};
 constinit std::atomic<std::uint32_t> state{kOpen};
+constinit std::atomic<CUresult> refusal{CUDA_SUCCESS};
 constinit std::mutex mutex;  // nobody passes a shut door while it is held; nothing else is taken
 constinit std::atomic<Visitor*> visitors{nullptr};
 
@@ -104,15 +105,18 @@ bool has_had_calls() {
   return any;
 }
 
-void abandon() { announce(kAbandoned); }
+void abandon(CUresult error) {
+  refusal = error;
+  announce(kAbandoned);
+}
 
-bool wait() {
-  if (state == kOpen || own->depth > 1) return true;  // a nested call is part of one that has passed
+CUresult wait() {
+  if (state == kOpen || own->depth > 1) return CUDA_SUCCESS;  // a nested call is part of one that has passed
   const Knock knock;
   std::unique_lock lock(mutex);
   for (;;) {
     const std::uint32_t seen = state;
-    if (seen != kShut || captures::any_open()) return seen != kAbandoned;
+    if (seen != kShut || captures::any_open()) return seen == kAbandoned ? refusal.load() : CUDA_SUCCESS;
     own->depth = 0;
     lock.unlock();
     futex_wait(state, kShut, 100 * kMillisecond);  // a capture that begins meanwhile may need this thread

@@ -53,10 +53,10 @@ bool is_quiet();
 // Whether a thread is in a call, or has made one since this was last asked.
 bool has_had_calls();
 
-// The process is exiting with its memory off the card, so the door will never open.
-void abandon();
+// The process's memory is off the card and will not return, so calls get this error in place of an open door.
+void abandon(CUresult error);
 
-// For a Visit that the sign has stopped, of which it tells the daemon. False if the door was abandoned.
-bool wait();
+// For a Visit that the sign has stopped, of which it tells the daemon. It fails if the door was abandoned.
+CUresult wait();
 
 }  // namespace tranche::guest::door

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "guest/link/musl.h"
 #include "guest/link/old_glibc.h"
 
 namespace tranche::guest {
@@ -19,6 +20,7 @@ constinit std::atomic<void*> nvml_library{nullptr};
 template <typename Table>
 bool load(Table& table, std::atomic<void*>& library, const char* name, Load how) {
   if (library.load(std::memory_order_acquire) != nullptr) return true;
+  if (musl::is_the_libc()) return false;
   void* handle = dlopen(name, RTLD_LAZY | (how == Load::kIfPresent ? RTLD_NOLOAD : 0));
   if (handle != nullptr) {
     table.load(handle, libc_dlsym());
@@ -42,7 +44,8 @@ Lookup libc_dlsym() {
   static constinit std::atomic<Lookup> cached{nullptr};
   Lookup found = cached.load(std::memory_order_relaxed);
   if (found == nullptr) {
-    found = reinterpret_cast<Lookup>(dlvsym(RTLD_NEXT, "dlsym", TRANCHE_FIRST_GLIBC));
+    found = musl::is_the_libc() ? musl::find_dlsym()
+                                : reinterpret_cast<Lookup>(dlvsym(RTLD_NEXT, "dlsym", TRANCHE_FIRST_GLIBC));
     cached.store(found, std::memory_order_relaxed);
   }
   return found;

@@ -17,7 +17,7 @@ bool load_nvml(Load how);
 // Whether a loaded object, named by its link map, is the driver or NVML.
 bool is_driver_object(const void* link_map);
 
-// glibc's own dlsym.
+// The C library's own dlsym.
 Lookup libc_dlsym();
 
 // Makes a context current for a scope.

@@ -86,7 +86,8 @@ Verdict pass_slowly() {
     if (result != CUDA_SUCCESS) return {Verdict::kRefuse, result};
   }
   wait_out_hold();
-  return door::wait() ? Verdict{Verdict::kHook} : Verdict{Verdict::kRefuse, CUDA_ERROR_DEINITIALIZED};
+  const CUresult error = door::wait();
+  return {error == CUDA_SUCCESS ? Verdict::kHook : Verdict::kRefuse, error};
 }
 
 }  // namespace tranche::guest::gate

@@ -28,3 +28,6 @@ __asm__(".symver dladdr1,dladdr1@GLIBC_2.3.3");
 #else
 TRANCHE_BIND_TO_FIRST_GLIBC(dladdr1);
 #endif
+
+// musl lacks these. One strong reference, and its loader would end the program before the guest could explain.
+__asm__(".weak dladdr1, dlvsym, statx");

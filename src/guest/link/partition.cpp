@@ -108,6 +108,7 @@ Membership open() {
 const wire::Grant& grant() { return *grant_page; }
 wire::Ledger& ledger() { return *ledger_page; }
 wire::Slot& slot() { return ledger_page->slots[*own_slot]; }
+bool has_slot() { return own_slot.has_value(); }
 bool forked_from_guest() { return forked; }
 
 bool is_instance(unsigned gpu) { return std::memcmp(grant().gpus[gpu].uuid.data(), "MIG-", 4) == 0; }

@@ -35,6 +35,7 @@ bool notify_daemon(wire::NoticeKind kind);  // false if none listens
 
 // Takes a slot in the ledger, once, or says why not.
 bool claim_slot();
+bool has_slot();
 wire::Slot& slot();
 
 // A child forked after claim_slot() shares none of its parent's CUDA state, and the driver refuses it too.

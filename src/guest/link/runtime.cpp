@@ -23,11 +23,19 @@ void* operator new(std::size_t bytes) {
 void operator delete(void* block) noexcept { std::free(block); }
 void operator delete(void* block, std::size_t) noexcept { std::free(block); }
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
+// NOLINTBEGIN(bugprone-reserved-identifier,bugprone-std-namespace-modification)
 namespace std {
 void __throw_bad_alloc() { give_up("out of host memory"); }
 void __throw_bad_array_new_length() { give_up("out of host memory"); }
 void __throw_length_error(const char* what) { give_up(what); }
 void __throw_system_error(int) { give_up("a lock failed"); }
 }  // namespace std
-// NOLINTEND(bugprone-reserved-identifier)
+
+// glibc links its own into each library, with a strong reference that musl could not resolve.
+extern "C" {
+[[gnu::weak]] int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(), void* library);
+int pthread_atfork(void (*prepare)(), void (*parent)(), void (*child)()) noexcept {
+  return __register_atfork(prepare, parent, child, nullptr);  // the library is never unloaded
+}
+}
+// NOLINTEND(bugprone-reserved-identifier,bugprone-std-namespace-modification)

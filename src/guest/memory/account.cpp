@@ -29,10 +29,29 @@ void publish(unsigned gpu) {
   partition::slot().unattributed_bytes[gpu] = account[Kind::kUnattributed] + account[Kind::kPooledManaged];
 }
 
+std::uint64_t process_limit(unsigned gpu) {
+  const std::uint64_t bytes = partition::grant().gpus[gpu].process_limit_bytes;
+  return bytes != 0 ? bytes : UINT64_MAX;
+}
+
+std::uint64_t process_use(unsigned gpu) {
+  return partition::has_slot() ? partition::slot().charged_bytes[gpu].load() : 0;
+}
+std::uint64_t process_room(unsigned gpu) { return wire::saturating_sub(process_limit(gpu), process_use(gpu)); }
+
 }  // namespace
 
 std::uint64_t limit(unsigned gpu) { return partition::grant().gpus[gpu].memory_limit_bytes.load(); }
 std::uint64_t partition_use(unsigned gpu) { return wire::used_bytes(partition::ledger(), gpu); }
+bool has_allowance(unsigned gpu) { return partition::grant().gpus[gpu].memory_allowance_bytes != 0; }
+
+std::uint64_t apparent_size(unsigned gpu) { return std::min(limit(gpu), process_limit(gpu)); }
+
+std::uint64_t room(unsigned gpu) {
+  return std::min(wire::saturating_sub(limit(gpu), partition_use(gpu)), process_room(gpu));
+}
+
+bool over_limit(unsigned gpu) { return partition_use(gpu) > limit(gpu) || process_use(gpu) > process_limit(gpu); }
 
 Change::Change(unsigned gpu) : gpu_(gpu) {
   const Lock lock(accounts[gpu_].mutex);
@@ -47,7 +66,7 @@ Change::~Change() {
   publish(gpu_);
 }
 
-bool Change::try_reserve(std::uint64_t bytes, Kind kind) {
+bool Change::try_reserve(std::uint64_t bytes, Kind kind, bool doubts_allowance) {
   if (bytes == 0) return true;
   const wire::GpuGrant& grant = partition::grant().gpus[gpu_];
   const auto allowed = [&] {
@@ -57,13 +76,13 @@ bool Change::try_reserve(std::uint64_t bytes, Kind kind) {
   // The allowance may hold what others have lent, which is only for memory that can be taken back.
   const bool fixed = kind == Kind::kUnattributed || kind == Kind::kPooledManaged;
   const bool must_ask =
-      fixed && grant.memory_allowance_bytes != 0 &&
+      fixed && has_allowance(gpu_) &&
       wire::saturating_add(wire::unattributed_bytes(partition::ledger(), gpu_), bytes) > grant.memory_request_bytes;
-  if (!must_ask && reserve_within(bytes, allowed)) return true;
+  if (!must_ask && !doubts_allowance && reserve_within(bytes, allowed)) return true;
 
   // Another of the partition's processes may take what was granted.
   constexpr unsigned kMostAsks = 16;
-  for (unsigned asks = 0; asks < kMostAsks && bytes <= wire::saturating_sub(limit(gpu_), partition_use(gpu_)); ++asks) {
+  for (unsigned asks = 0; asks < kMostAsks && bytes <= room(gpu_); ++asks) {
     const loan::Ask ask(gpu_, bytes, fixed || kind == Kind::kDriver);
     const loan::Outcome outcome = loan::Ask::wait();
     if (outcome == loan::Outcome::kRefused) return false;
@@ -79,6 +98,7 @@ bool Change::try_reserve(std::uint64_t bytes, Kind kind) {
 // The daemon lowers an allowance and then reads the ledger, so it sees this charge, or this sees the new ceiling.
 bool Change::reserve_within(std::uint64_t bytes, FunctionRef<std::uint64_t()> ceiling) {
   const Lock lock(accounts[gpu_].mutex);
+  if (bytes > process_room(gpu_)) return false;
   for (;;) {
     const std::uint64_t most = ceiling();
     if (!wire::try_charge(partition::ledger(), partition::slot(), gpu_, bytes, most)) return false;

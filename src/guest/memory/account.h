@@ -19,6 +19,12 @@ enum class Kind {
 
 std::uint64_t limit(unsigned gpu);
 std::uint64_t partition_use(unsigned gpu);
+bool has_allowance(unsigned gpu);
+
+// By the partition's limit or by this process's own, whichever leaves less.
+std::uint64_t apparent_size(unsigned gpu);
+std::uint64_t room(unsigned gpu);
+bool over_limit(unsigned gpu);
 
 // Brackets a driver call that changes this process's memory, and holds room for it. While one exists, the account
 // and the card may disagree, so no measurement is believed. What is not committed is given back.
@@ -30,8 +36,8 @@ class Change {
   ~Change();
 
   // Takes room if the partition has it or the daemon gives it. Most callers want budget::charge, which first makes
-  // room.
-  bool try_reserve(std::uint64_t bytes, Kind kind = Kind::kAllocated);
+  // room. With `doubts_allowance`, the daemon is asked even within an allowance.
+  bool try_reserve(std::uint64_t bytes, Kind kind = Kind::kAllocated, bool doubts_allowance = false);
   void commit(Kind kind, std::uint64_t bytes);
   void credit(Kind kind, std::uint64_t bytes);
   void transfer(Kind from, Kind to, std::uint64_t bytes);

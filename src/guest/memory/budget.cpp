@@ -26,14 +26,20 @@ CUresult charge(unsigned gpu, account::Kind kind, std::uint64_t bytes, DriverCal
 
 std::optional<CUresult> try_charge(unsigned gpu, account::Kind kind, std::uint64_t bytes, DriverCall call) {
   ipc::inherit_orphans();
-  const std::uint64_t room = wire::saturating_sub(account::limit(gpu), account::partition_use(gpu));
+  const std::uint64_t room = account::room(gpu);
   meter::measure_if_older(gpu, wire::saturating_sub(room, bytes) < kNearCapBytes ? kMaxAgeNearCapNs : meter::kMaxAgeNs);
 
+  // The driver takes memory unasked, as for a neighbour's context or fence, so an allowance can be more than the card
+  // still has. The daemon then counts again, and calls in a loan if it must.
+  bool card_was_full = false;
   for (const bool reclaimed : {false, true}) {
     if (reclaimed) reclaim(gpu);
     account::Change change(gpu);
-    if (!change.try_reserve(bytes, kind)) continue;
-    TRANCHE_TRY(call());
+    if (!change.try_reserve(bytes, kind, card_was_full)) continue;
+    const CUresult result = call();
+    card_was_full = result == CUDA_ERROR_OUT_OF_MEMORY && account::has_allowance(gpu);
+    if (card_was_full && !reclaimed) continue;
+    TRANCHE_TRY(result);
     change.commit(kind, bytes);
     return CUDA_SUCCESS;
   }
@@ -87,6 +93,6 @@ bool far_over_limit(unsigned gpu) {
   return wire::saturating_sub(account::partition_use(gpu), most) > kToleratedOvershootBytes;
 }
 
-bool over_limit(unsigned gpu) { return account::partition_use(gpu) > account::limit(gpu); }
+bool over_limit(unsigned gpu) { return account::over_limit(gpu); }
 
 }  // namespace tranche::guest::budget

@@ -130,7 +130,7 @@ std::optional<CUresult> open(CUdeviceptr* address, const CUipcMemHandle& handle,
   for (std::uint64_t pause_ns = kMillisecond;; pause_ns = std::min(2 * pause_ns, kLongestPauseNs)) {
     if (const CUresult result = open_ticket(address, ticket); result != CUDA_ERROR_NOT_READY) return result;
     sleep_for(pause_ns);
-    if (!door::wait()) return CUDA_ERROR_DEINITIALIZED;
+    TRANCHE_TRY(door::wait());
   }
 }
 

@@ -53,13 +53,20 @@ bool turns_away(bool outsider) {
   return paused;
 }
 
+// When a block's creator lets go, NVML gives the block to what is left of its newest export: the descriptor, or else an
+// importer. A share has only the one in its mailbox, so that no importer is measured for what the keeper pays.
+CUresult descriptor_of(const heap::Region& region, int& memory) {
+  memory = region.share ? region.share->peek() : -1;
+  if (memory >= 0) return CUDA_SUCCESS;
+  const RelaxedCapture relaxed;
+  return cuda.cuMemExportToShareableHandle(&memory, region.handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+}
+
 // Under the heap's lock, so a move sees the new member or this sees the pause.
 CUresult lend(const Ticket& ticket, heap::Region& region, Offer& offer, Descriptors& lent) {
   const bool outsider = ticket.partition == 0 || ticket.partition != partition::identity();
   if (turns_away(outsider)) return CUDA_ERROR_NOT_READY;
-  const RelaxedCapture relaxed;
-  TRANCHE_TRY(
-      cuda.cuMemExportToShareableHandle(&lent.memory, region.handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0));
+  TRANCHE_TRY(descriptor_of(region, lent.memory));
   if (ticket.takes_share != 0 && region.movable) {
     if (!region.share) region.share = Share::create(lent.memory);
     if (region.share) lent.share = region.share->admit(outsider);

@@ -16,7 +16,7 @@ void Import::inherit() {
   keeps = keeps || (home && share->try_keep());
   if (home && !keeps) return;
   inherited = true;
-  // NVML gives a block to an importer only once no descriptor refers to it, and a share's mailbox always has one.
+  // NVML gives a block to an importer only once the descriptor that it came by is closed, and a share's stays open.
   charged_as = share ? account::Kind::kInherited : account::Kind::kDriver;
   account::Change(gpu).commit(charged_as, bytes);
   meter::invalidate(gpu);

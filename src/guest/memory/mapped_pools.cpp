@@ -160,7 +160,7 @@ struct Request {
   }
 
   bool grow(Pool& pool, Held& lock) {
-    met_cap = bytes > account::limit(pool.gpu);
+    met_cap = bytes > account::apparent_size(pool.gpu);
     const std::optional<CUdeviceptr> found = met_cap || bytes > pool.most_bytes ? std::nullopt : find_room(pool);
     if (!found) return false;
     Arena::Block& block = pool.arena.claim(*found, bytes);

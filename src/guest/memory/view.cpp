@@ -37,8 +37,8 @@ Memory memory(unsigned gpu) {
   partition::reap_dead_processes();
   ipc::inherit_orphans();
   if (gate::attached()) meter::measure(gpu);
-  const std::uint64_t total = account::limit(gpu);
-  return {total, std::min(account::partition_use(gpu), total)};
+  const std::uint64_t total = account::apparent_size(gpu);
+  return {total, wire::saturating_sub(total, account::room(gpu))};
 }
 
 // NVML's search by UUID ends at a lost card that it only passes, whereas one by index can step over it.

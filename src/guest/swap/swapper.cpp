@@ -100,10 +100,27 @@ CUresult move_out(SwapOrder order) {
   return CUDA_SUCCESS;
 }
 
-CUresult run(SwapOrder order) {
-  TRANCHE_TRY(cargo::move_in([&] { return stands(order); }, [] { return !exiting; }));
-  door::open();
+// A context that has faulted, or lost its MPS server, gives its error for good. The device is drained.
+CUresult lasting_error() {
+  for (const contexts::Context& root : contexts::roots()) {
+    const ContextScope scope(root.handle);
+    TRANCHE_TRY(scope.result());
+    TRANCHE_TRY(cuda.cuCtxSynchronize());
+  }
   return CUDA_SUCCESS;
+}
+
+CUresult run(SwapOrder order) {
+  const CUresult result = cargo::move_in([&] { return stands(order); }, [] { return !exiting; });
+  if (result == CUDA_SUCCESS) {
+    door::open();
+  } else if (const CUresult error = lasting_error(); error != CUDA_SUCCESS) {
+    // The program meets what it would have met awake, and can end. Its siblings and its successor need not wait.
+    say("GPU memory cannot return from the host, because the context has failed with the error %d; start again", error);
+    door::abandon(error);
+    return CUDA_SUCCESS;
+  }
+  return result;
 }
 
 CUresult carry_out(SwapOrder order) {
@@ -225,7 +242,8 @@ void end() {
   if (partition::forked_from_guest()) return;
   exiting = true;
   const Lock lock(working);
-  (zeroing::on_release() && zero_at_exit()) || cargo::is_out() ? door::abandon() : door::open();
+  const bool is_gone = (zeroing::on_release() && zero_at_exit()) || cargo::is_out();
+  is_gone ? door::abandon(CUDA_ERROR_DEINITIALIZED) : door::open();
 }
 
 }  // namespace

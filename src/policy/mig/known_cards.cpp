@@ -34,12 +34,20 @@ constexpr std::array<std::pair<std::string_view, unsigned>, 17> kSmsOfModel{{
     {"a6000", 84},
 }};
 
+bool is_ampere(const sizing::CardModel& model) { return model.words.starts_with('a'); }
+
+const sizing::CardModel* model_named(std::string_view name) {
+  // The simulated GPU's names, such as a100-40, leave the unit out.
+  const bool bare_size = name.ends_with("-40") || name.ends_with("-80");
+  return sizing::find_card_model(text("{}{}", name, bare_size ? "gb" : ""), sizing::kUnknown);
+}
+
 // Slices differ in size from Hopper on. Where a card's are not listed, each is taken to be as small as one can be.
 unsigned sms_of_profile(unsigned card_sms, const sizing::CardModel& model, std::size_t index) {
   constexpr std::array<unsigned, 6> kHopper{16, 26, 32, 60, 64, 132};
   const unsigned slices = model.profiles[index].compute_slices;
   if (card_sms == kHopper.back() && model.profiles.size() == kHopper.size()) return kHopper.at(index);
-  if (model.words.starts_with('a')) return 14 * slices;
+  if (is_ampere(model)) return 14 * slices;
   return index + 1 == model.profiles.size() ? card_sms : card_sms / 16 * 2 * slices;
 }
 
@@ -64,9 +72,7 @@ model::MigProfiles profiles_of(const sizing::CardModel& model, unsigned card_sms
 }  // namespace
 
 std::optional<CardType> known_card(std::string_view name) {
-  // The simulated GPU's names, such as a100-40, leave the unit out.
-  const bool bare_size = name.ends_with("-40") || name.ends_with("-80");
-  const sizing::CardModel* model = sizing::find_card_model(text("{}{}", name, bare_size ? "gb" : ""), sizing::kUnknown);
+  const sizing::CardModel* model = model_named(name);
   if (model == nullptr) return std::nullopt;
   const std::string_view family = model->words.substr(0, model->words.find(' '));
   const auto listed = std::ranges::find_if(kSmsOfModel, [&](const auto& entry) { return entry.first == family; });
@@ -76,6 +82,11 @@ std::optional<CardType> known_card(std::string_view name) {
   const unsigned sms = pcie_hopper ? kPcieHopperSms : listed->second;
   return CardType{std::string(name), sms, kUsualGroupSize, static_cast<std::uint64_t>(model->memory_mib) * kMiB,
                   profiles_of(*model, sms)};
+}
+
+bool keeps_mig_mode(const CardType& card) {
+  const sizing::CardModel* model = model_named(card.model);
+  return model != nullptr && !model->profiles.empty() && is_ampere(*model);
 }
 
 model::MigProfiles known_profiles(const model::Gpu& gpu) {

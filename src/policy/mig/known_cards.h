@@ -21,6 +21,9 @@ struct CardType {
 // By a name such as "h100" or "NVIDIA A100-SXM4-40GB".
 std::optional<CardType> known_card(std::string_view name);
 
+// Whether it is in MIG mode for as long as it is handed over, since a change of mode takes a reset.
+bool keeps_mig_mode(const CardType& card);
+
 // For a card whose profiles NVML does not give. Empty if its model is unknown or has no MIG.
 model::MigProfiles known_profiles(const model::Gpu& gpu);
 

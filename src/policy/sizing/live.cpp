@@ -101,7 +101,7 @@ std::vector<Step> urgent_steps(const model::Partition& partition, bool refused) 
   if (refused) {
     // How much it asked for is not known. Half more may be beyond the card or the quota, where a tenth is not.
     for (const unsigned part : {2U, 10U}) {
-      const auto more = [&](std::uint64_t bytes) { return bounded((bytes + bytes / part) / kMiB * kMiB); };
+      const auto more = [&](std::uint64_t bytes) { return bounded(down_to_mib(bytes + bytes / part)); };
       for (const std::uint64_t request : {more(std::max(memory.request, memory.peak)), std::uint64_t{0}})
         steps.push_back(raise(memory, request, more(memory.limit), "it was refused memory"));
     }

@@ -26,7 +26,7 @@ constexpr bool is_an_engines_share(double peak_mib, double shown_mib) {
 // The peak plus 20%, rounded up to a whole MiB, and at least that.
 constexpr std::uint64_t memory_for(std::uint64_t peak_bytes) {
   const std::uint64_t bytes = peak_bytes + (peak_bytes * kMemoryMarginPercent + 99) / 100;
-  return std::max<std::uint64_t>((bytes + kMiB - 1) / kMiB, 1) * kMiB;
+  return std::max(up_to_mib(bytes), kMiB);
 }
 
 // By nearest rank, so that it is a value that was seen. Leave unknown readings out.
