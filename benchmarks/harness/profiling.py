@@ -18,7 +18,9 @@ from benchmarks.tenants.steady import MEMORY_GIB
 WORKLOADS = tuple(MEMORY_GIB)
 ROUNDS = Count("rounds", "rounds of each profile", 2, 1)
 SETTLING_S = 0.15
-LONGEST_PROFILE_S = 30
+LONGEST_ROUND_S = 10
+# For the pace to settle, and for rounds that are dropped or added.
+SPARE_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def take_profile(bench: Bench, workers: Mapping[str, Worker], name: str) -> dict
     started_at = time.monotonic()
     worker.ask(work=True)
     try:
-        wait_until(path.exists, f"the profile of {name}", LONGEST_PROFILE_S)
+        wait_until(path.exists, f"the profile of {name}", LONGEST_ROUND_S * (bench.count(ROUNDS) + SPARE_ROUNDS))
     finally:
         step_ends = worker.ask(work=False)["step_ends"]
     profile: dict[str, Any] = json.loads(path.read_text())

@@ -2,15 +2,18 @@
 
 That count comes from a second process, under `tranche run`, as a share of its speed before it has had any fence. The
 profile has no point at 48 SMs, so that size tests the line between two.
+
+With several `--passes` it goes through the whole card and the fences that often, and each size's speed is the mean.
 """
 
 import math
 import sys
 from collections.abc import Iterator
+from statistics import mean
 from typing import Any
 
 from benchmarks.harness.arms import Partition
-from benchmarks.harness.bench import Bench
+from benchmarks.harness.bench import Bench, Count
 from benchmarks.harness.daemon import TrancheDaemon, tranche_daemon
 from benchmarks.harness.figures import Figure, Target
 from benchmarks.harness.process import BenchmarkError, wait_until
@@ -18,7 +21,8 @@ from benchmarks.harness.profiling import ROUNDS, card_variables, profiling_plan,
 from benchmarks.harness.worker import Worker
 from benchmarks.tenants.steady import MEMORY_GIB
 
-COUNTS = (ROUNDS,)
+PASSES = Count("passes", "passes through the fixed fences in `profiles`", 1, 1)
+COUNTS = (ROUNDS, PASSES)
 FENCES = (96, 64, 48, 32, 16)
 
 
@@ -39,18 +43,19 @@ def fence(daemon: TrancheDaemon, name: str, sms: int, card_sms: int) -> None:
 
 def compare(bench: Bench, daemon: TrancheDaemon, worker: Worker, profile: dict[str, Any]) -> Iterator[Figure]:
     name, card_sms, seconds = worker.name, profile["gpu"]["sms"], max(0.1, bench.seconds / 8)
-    (full,) = speeds([worker], seconds)
-    bench.record_run(name, "no fence", bench.seed, {"steps_per_s": full})
-    for sms in (sms for sms in FENCES if sms < card_sms):
-        fence(daemon, name, sms, card_sms)
-        (fenced,) = speeds([worker], seconds)
-        prediction, percent = predicted(profile, sms), 100 * fenced / full
-        summary = {"steps_per_s": fenced, "percent": percent, "predicted_percent": prediction}
-        bench.record_run(name, f"{sms} SMs", bench.seed, summary)
-        target = Target("ratio", "within 10% of", 1)
+    rates: dict[int, list[float]] = {sms: [] for sms in (card_sms, *FENCES) if sms <= card_sms}
+    for _ in range(bench.count(PASSES)):
+        for sms, taken in rates.items():
+            if sms < card_sms:
+                fence(daemon, name, sms, card_sms)
+            taken += speeds([worker], seconds)
+            bench.record_run(name, f"{sms} SMs", bench.seed, {"steps_per_s": taken[-1]})
+        # After the last pass too: even an idle partition's limit can make the next one's round further down.
+        fence(daemon, name, card_sms, card_sms)
+    full, target = mean(rates.pop(card_sms)), Target("ratio", "within 10% of", 1)
+    for sms, taken in rates.items():
+        prediction, percent = predicted(profile, sms), 100 * mean(taken) / full
         yield Figure(f"{name} on {sms} SMs, predicted", "% of full speed", prediction, percent, "on the fence", target)
-    # Even an idle partition's limit can make the next one's round further down.
-    daemon.cli("resize", name, "--compute-limit", "100%")
 
 
 def measure(bench: Bench) -> Iterator[Figure]:

@@ -2,6 +2,7 @@
 
 #include "cli/exit_status.h"
 #include "cli/flags.h"
+#include "cli/input.h"
 #include "cli/output.h"
 #include "model/document.h"
 #include "model/names.h"
@@ -11,6 +12,12 @@ namespace tranche::cli {
 namespace {
 
 enum class AdviceFormat { kYaml, kJson, kTable };
+
+// JSON is YAML too.
+model::Document load_document(const std::string& path) {
+  const Input input = read_input(path);
+  return model::Document::from_yaml(input.text, input.source);
+}
 
 std::string as_yaml(const profile::Advice& advice) {
   std::string yaml;
@@ -31,7 +38,7 @@ int advise_file(const Context&, const AdviseFileFlags& flags) {
   read_flag("-o", flags.output, format, [](const std::string& spelling) {
     return static_cast<AdviceFormat>(model::index_of_word(spelling, {"yaml", "json", "table"}));
   });
-  profile::Request request = profile::read_request(*flags.file);
+  profile::Request request = profile::read_request(*flags.file, load_document);
   for (const std::string& warning : request.warnings) tell(warning);
   if (flags.no_mig) request.card.profiles.clear();
 

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "bench/files.h"
 #include "cli/connect.h"
 #include "cli/exit_status.h"
 #include "cli/keeper.h"
@@ -27,15 +28,36 @@
 namespace tranche::cli {
 namespace {
 
-// Of the cards that it may use, the one with the most room.
-model::GpuReport choose_gpu(const client::Client& client, const model::PartitionSpec& spec) {
+constexpr Duration kUsualTimeToEnd = 10s;
+
+// Of the cards that it may use, those with the most room first.
+std::vector<model::GpuReport> candidates(const client::Client& client, const model::PartitionSpec& spec) {
   const std::vector<model::GpuReport> reports = client.gpus(std::nullopt);
   std::vector<policy::Card> cards;
   cards.reserve(reports.size());
   for (const model::GpuReport& report : reports) cards.push_back({.gpu = report.gpu});
-  const auto report_of = [&](const policy::Card* card) -> const auto& { return reports.at(card - cards.data()); };
-  const auto room = [&](const policy::Card* card) { return report_of(card).unreserved_bytes; };
-  return report_of(std::ranges::max(policy::select_cards(spec, cards), {}, room));
+  std::vector<model::GpuReport> selected;
+  for (const policy::Card* card : policy::select_cards(spec, cards))
+    selected.push_back(reports.at(card - cards.data()));
+  std::ranges::stable_sort(selected, std::greater(), &model::GpuReport::unreserved_bytes);
+  return selected;
+}
+
+// Puts the partition on the first that would admit it, which one in MIG mode or with pools would not. Failing that, the
+// first is left to say why.
+model::GpuReport place(const client::Client& client, model::Partition& partition, bool with_all_memory) {
+  model::PartitionSpec& spec = partition.spec;
+  const std::vector<model::GpuReport> cards = candidates(client, spec);
+  const auto put_on = [&](const model::GpuReport& card) {
+    spec.gpu_select = card.gpu.uuid;
+    if (with_all_memory) spec.memory_limit = spec.memory_request = std::max(down_to_mib(card.unreserved_bytes), kGiB);
+    return card;
+  };
+  for (const model::GpuReport& card : cards) {
+    put_on(card);
+    if (cards.size() == 1 || (card.gpu.layout.groups > 0 && client.advise(partition, 1).refusal.empty())) return card;
+  }
+  return put_on(cards.front());
 }
 
 void check_sizes(const std::vector<unsigned>& sizes, const model::Gpu& gpu) {
@@ -162,11 +184,14 @@ class Profiler {
   // The keeper passes it on, in the way that is safe under MPS.
   void stop() {
     stopped_it_ = !ended_;
-    if (stopped_it_) kill(getpid(), SIGTERM);
+    if (!stopped_it_) return;
+    kill(getpid(), SIGTERM);
+    if (!wait_until(kUsualTimeToEnd, [this] { return ended_.load(); }))
+      tell(text("the command has not ended on SIGTERM; wait for it, or use `tranche delete {}`", profile_.name));
   }
 
   void save() const {
-    if (options_.out) replace_file(*options_.out, encode(profile_, options_.keep));
+    if (options_.out) bench::write_output(*options_.out, encode(profile_, options_.keep));
   }
 
   static void show(const profile::Report& report) {
@@ -202,11 +227,8 @@ int profile_command(const Context& context, const ProfileFlags& flags) {
   Launch launch = read_launch(context, run_flags);
 
   const client::Client client = connect(context);
-  model::PartitionSpec& spec = launch.partition.spec;
-  const model::GpuReport card = choose_gpu(client, spec);
+  const model::GpuReport card = place(client, launch.partition, !flags.run.memory);
   check_sizes(options.plan.sizes, card.gpu);
-  spec.gpu_select = card.gpu.uuid;
-  if (!flags.run.memory) spec.memory_limit = spec.memory_request = std::max(card.unreserved_bytes / kMiB * kMiB, kGiB);
 
   Profiler profiler(context, client, std::move(options), card);
   const int status =
@@ -214,7 +236,8 @@ int profile_command(const Context& context, const ProfileFlags& flags) {
                  {.on_admission = [&](const model::Partition& partition) { profiler.prepare(partition); },
                   .on_start = [&] { profiler.start(); },
                   .on_end = [&] { profiler.finish(); }});
-  const bool terminated = WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : WEXITSTATUS(status) == 128 + SIGTERM;
+  // A program that handles SIGTERM exits with whatever it likes.
+  const bool terminated = !WIFSIGNALED(status) || WTERMSIG(status) == SIGTERM;
   if (status != 0 && !(terminated && profiler.stopped_it())) return end_like(status);
   return profiler.succeeded() ? 0 : exit_status(Code::kRefused, true);
 }

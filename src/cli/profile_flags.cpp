@@ -1,11 +1,10 @@
 #include "cli/profile_flags.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 
-#include "base/file.h"
+#include "bench/files.h"
 #include "cli/flags.h"
 #include "model/names.h"
 #include "profile/profile.h"
@@ -51,11 +50,7 @@ std::string check_destination(const std::string& path) {
   if (path.empty() || path == "-" || (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))) {
     fail(Code::kInvalid, "{} is not a file; for standard output, use -o json", quote(path));
   }
-  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
-  if (access(folder.c_str(), W_OK) != 0) {
-    const std::string cause = errno_text();
-    fail(Code::kInvalid, "cannot write {}: {}", quote(path), cause);
-  }
+  bench::check_outputs({path}, {});
   return path;
 }
 

@@ -4,6 +4,7 @@
 
 #include "model/codec.h"
 #include "model/json_text.h"
+#include "profile/sizes.h"
 
 namespace tranche::profile {
 namespace {
@@ -19,15 +20,39 @@ Isolation tier_of(const Company& company) {
   return company.spot ? Isolation::kMigMps : Isolation::kMps;
 }
 
-// Rounded down, so that the requests on one card add up to no more than the card.
-Share request_for(unsigned sms, unsigned card_sms) { return {sms * kWholeShare.basis_points / card_sms}; }
+// Rounded down, so that the requests of a company add up to no more than it has. One that is alone would then be a
+// fraction short of its instance's last group.
+Share request_for(const Company& company, unsigned sms, unsigned card_sms) {
+  return company.portions.size() == 1 ? limit_for(sms, card_sms) : Share{sms * kWholeShare.basis_points / card_sms};
+}
+
+// What the daemon's configuration must say, or `apply` refuses the manifests.
+std::vector<std::string> about_handing_over(const Request& request, const policy::mig::Division& division) {
+  std::vector<std::string> divided;
+  std::vector<std::string> whole;
+  for (const Company& company : division.companies) {
+    std::vector<std::string>& cards = company.spot ? divided : whole;
+    if (const std::string& gpu = request.gpus.at(company.card); cards.empty() || cards.back() != gpu)
+      cards.push_back(gpu);
+  }
+  std::vector<std::string> lines;
+  if (!divided.empty()) {
+    lines.push_back(text("To make the instances, a daemon of root's needs `mig: {{gpus: [{}]}}` in its configuration.",
+                         join(divided, ", ")));
+  }
+  if (!whole.empty() && policy::mig::keeps_mig_mode(request.card)) {
+    lines.push_back(text("Keep GPU {} out of MIG mode and out of mig.gpus, which turns it on for good on this model.",
+                         join(whole, ", ")));
+  }
+  return lines;
+}
 
 std::string manifest_of(const Request& request, const Company& company, const Portion& portion) {
   const Workload& workload = request.workloads[portion.workload];
   model::Members gpus{{"select", request.gpus.at(company.card)}};
   if (company.spot) gpus.insert(gpus.end(), {{"profile", company.spot->profile->name}, {"start", company.spot->start}});
   const model::Json spec = model::object({{"memory", spell(Size(workload.memory_bytes))},
-                                          {"compute", spell(request_for(portion.sms, request.card.sms))},
+                                          {"compute", spell(request_for(company, portion.sms, request.card.sms))},
                                           {"trust", word(workload.trust)},
                                           {"isolation", word(tier_of(company))},
                                           {"gpus", model::object(gpus)}});
@@ -67,6 +92,7 @@ Advice describe(const Request& request, const policy::mig::Division& division) {
     advice.conclusions.push_back(
         text("Speeds may be lower than predicted, since DRAM use is unknown for {}.", join(uncorrected, ", ")));
   }
+  for (std::string& line : about_handing_over(request, division)) advice.conclusions.push_back(std::move(line));
   if (request.simulated) advice.conclusions.emplace_back("Some profiles are from the simulated GPU.");
   return advice;
 }

@@ -46,7 +46,7 @@ std::optional<Rig::Moment> PartitionRig::next() {
   return Moment{std::chrono::duration<double>(Clock::now() - began_).count(), launches_};
 }
 
-void PartitionRig::fence(unsigned sms) {
+unsigned PartitionRig::fence(unsigned sms) {
   client_.resize(name_, {.compute_limit = std::optional(limit_for(sms, gpu_.layout.sms))});
   unsigned granted = 0;
   const bool moved = wait_until(kTimeToMove, [&] {
@@ -60,13 +60,16 @@ void PartitionRig::fence(unsigned sms) {
         }
       }
     }
-    return granted == sms || ended_;
+    // Even an idle neighbour's request settles who has the SMs that are over, and so which sizes can be had.
+    const unsigned slack = sms < gpu_.layout.sms ? gpu_.layout.group_size : 1;
+    return (granted <= sms && sms - granted < slack) || ended_;
   });
   if (!moved) {
     fail(Code::kRefused,
          "{} was given {} SMs of GPU {} and not {}; profile it on a card where no other partition is busy", name_,
          granted, gpu_.index, sms);
   }
+  return granted;
 }
 
 void PartitionRig::stop_counting() {

@@ -22,7 +22,7 @@ class PartitionRig : public Rig {
   void meter_with(DramMeter meter) { meter_ = std::move(meter); }
 
   std::optional<Moment> next() override;
-  void fence(unsigned sms) override;
+  unsigned fence(unsigned sms) override;
   std::optional<double> dram() override { return meter_ ? meter_() : std::nullopt; }
 
   // Its launches are no longer counted or held back. Memory is still watched.

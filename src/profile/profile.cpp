@@ -29,8 +29,9 @@ void summarise(const Plan& plan, const std::vector<Round>& rounds, Profile& prof
   profile.full_pace = *median(rounds, [](const Round& round) { return round.readings.back().pace; });
   double widest = std::ranges::max(rounds, {}, &Round::drift).drift;
   for (std::size_t size = 0; size < plan.sizes.size(); ++size) {
-    profile.curve.points.push_back({plan.sizes[size],
-                                    *median(rounds, [&](const Round& round) { return round.speed(size); }),
+    const unsigned sms = rounds.back().readings[size].sms;
+    if (size > 0 && sms <= profile.curve.points.back().sms) continue;  // two sizes came to the same fence
+    profile.curve.points.push_back({sms, *median(rounds, [&](const Round& round) { return round.speed(size); }),
                                     median(rounds, [&](const Round& round) { return round.readings[size].dram; })});
     if (rounds.size() > 1) widest = std::max(widest, profile.spreads.emplace_back(spread(rounds, size)));
   }
@@ -44,7 +45,7 @@ void summarise(const Plan& plan, const std::vector<Round>& rounds, Profile& prof
 }
 
 std::uint64_t memory_to_ask(std::uint64_t peak_bytes, const policy::mig::CardType& card) {
-  const std::uint64_t room = policy::mig::room_for_limits(card.usable_bytes, 1) / kMiB * kMiB;
+  const std::uint64_t room = down_to_mib(policy::mig::room_for_limits(card.usable_bytes, 1));
   return std::min(policy::sizing::memory_for(peak_bytes), std::max(room, peak_bytes));
 }
 

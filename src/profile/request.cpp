@@ -1,10 +1,7 @@
 #include "profile/request.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
-#include "base/file.h"
 #include "model/tenant.h"
 #include "policy/mig/search.h"
 #include "profile/profile_json.h"
@@ -16,26 +13,19 @@ using model::Field;
 using policy::mig::CardType;
 using policy::mig::Workload;
 
-constexpr std::size_t kLargestFileBytes = 1 << 20;
 constexpr unsigned kMostCards = 64;
 
-// JSON is YAML too.
-model::Document load(const Fd& file, const std::string& source) {
-  const auto yaml = file ? read_file(file, kLargestFileBytes + 1) : std::nullopt;
-  if (!yaml) {
-    const std::string cause = errno_text();
-    fail(Code::kInvalid, "cannot read {}: {}", quote(source), cause);
-  }
-  if (yaml->size() > kLargestFileBytes)
-    fail(Code::kInvalid, "{} is over 1 MiB, so it is not the right file", quote(source));
-  return model::Document::from_yaml(*yaml, source);
+// What profiles are relative to. A stream has no directory of its own.
+std::string directory_of(const std::string& path) {
+  const std::string directory = path.substr(0, path.rfind('/') + 1);
+  const bool is_stream = path == "/dev/stdin" || directory == "/dev/fd/" || directory == "/proc/self/fd/";
+  return is_stream ? "" : directory;
 }
 
-model::Document load(const std::string& path) { return load(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC)), path); }
-
-Profile find_profile(const Field& field, const std::string& directory) {
+Profile find_profile(const Field& field, const std::string& directory, const Loader& load) {
   if (!field.is_scalar()) return read_profile(field);
   return field.parse([&](const std::string& name) {
+    if (name == "-") fail(Code::kInvalid, "a profile cannot come from standard input; name its file");
     return read_profile(load(name.starts_with('/') ? name : directory + name).root());
   });
 }
@@ -131,8 +121,8 @@ Workload read_workload(const Field& field, const Profile& profile, Request& requ
 
 }  // namespace
 
-Request read_request(const std::string& path) {
-  const model::Document document = path == "-" ? load(Fd(dup(STDIN_FILENO)), "standard input") : load(path);
+Request read_request(const std::string& path, const Loader& load) {
+  const model::Document document = load(path);
   const Field root = document.root();
   if (root.find("kind")) {
     root.reject(
@@ -152,7 +142,7 @@ Request read_request(const std::string& path) {
   std::vector<Profile> profiles;
   for (const Field& item : items) {
     item.allow({"name", "profile", "tenant", "trust", "memory", "keep", "compute"});
-    profiles.push_back(find_profile(item["profile"], path.substr(0, path.rfind('/') + 1)));
+    profiles.push_back(find_profile(item["profile"], directory_of(path), load));
   }
 
   Request request{.card = choose_card(root, gpus, profiles), .gpus = read_selectors(gpus)};

@@ -1,9 +1,11 @@
 // The file that `advise -f` reads: some equal cards, and the workloads to divide them among.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
+#include "model/document.h"
 #include "policy/mig/sharing.h"
 
 namespace tranche::profile {
@@ -16,7 +18,9 @@ struct Request {
   std::vector<std::string> warnings;
 };
 
-// "-" is standard input. The profiles that it names are relative to the file.
-Request read_request(const std::string& path);
+using Loader = std::function<model::Document(const std::string& path)>;
+
+// The profiles that it names are relative to the file.
+Request read_request(const std::string& path, const Loader& load);
 
 }  // namespace tranche::profile

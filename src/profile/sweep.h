@@ -18,7 +18,8 @@ class Rig {
   virtual ~Rig() = default;
   // Waits a moment. Nothing once the program has ended.
   virtual std::optional<Moment> next() = 0;
-  virtual void fence(unsigned sms) = 0;
+  // Returns the size that it got, which may be a little less beside others' requests.
+  virtual unsigned fence(unsigned sms) = 0;
   // The part of the card's peak bandwidth that was used since the last call.
   virtual std::optional<double> dram() = 0;
 };
@@ -36,6 +37,7 @@ struct Plan {
 struct Reading {
   double pace = 0;  // launches a second
   std::optional<double> dram;
+  unsigned sms = 0;  // that it really had
 };
 
 // It begins and ends on the whole card, whose reading is the mean of those two.

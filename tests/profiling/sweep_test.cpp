@@ -24,6 +24,7 @@ struct Program : Rig {
   double step_seconds = 0.01;
   double ends_at = 1000;
   std::function<double(double at)> slowdown = [](double) { return 1; };
+  std::function<unsigned(unsigned sms)> granted = std::identity();
   std::optional<double> dram_at_full_speed;
 
   unsigned sms = 132;
@@ -35,7 +36,7 @@ struct Program : Rig {
     for (; busy_until <= now.at; now.launches += 100) busy_until += step_seconds * slowdown(now.at) / true_speed(sms);
     return now.at < ends_at ? std::optional(now) : std::nullopt;
   }
-  void fence(unsigned size) override { sms = size; }
+  unsigned fence(unsigned size) override { return sms = granted(size); }
   std::optional<double> dram() override {
     return dram_at_full_speed ? std::optional(*dram_at_full_speed * true_speed(sms)) : std::nullopt;
   }
@@ -81,6 +82,45 @@ TEST(Sweep, DoesNotTakeAPauseForSlowness) {
   const Profile profile = profile_of(program);
   expect_the_true_curve(profile);
   EXPECT_EQ(profile.rounds, 2);
+}
+
+TEST(Sweep, PausesThatComeSoonerThanARoundEndsArePartOfTheWork) {
+  for (const double pause_seconds : {1.2, 2.0, 5.0}) {
+    SCOPED_TRACE(pause_seconds);
+    constexpr int kStepsInAnEpoch = 150;
+    Program program;
+    program.ends_at = 2000;
+    int steps = 0;
+    program.slowdown = [&](double) {
+      return ++steps % kStepsInAnEpoch == 0 ? 100 * pause_seconds * true_speed(program.sms) : 1;
+    };
+    const Profile profile = profile_of(program);
+    ASSERT_EQ(profile.curve.points.size(), 4);
+    const auto epoch_seconds = [&](unsigned sms) {
+      return pause_seconds + (kStepsInAnEpoch - 1) * 0.01 / true_speed(sms);
+    };
+    for (const auto& point : profile.curve.points)
+      EXPECT_NEAR(point.speed * epoch_seconds(point.sms) / epoch_seconds(132), 1, 0.06) << point.sms;
+  }
+}
+
+TEST(Sweep, PausesWhileItStartsDoNotLengthenTheMeasurements) {
+  Program program;
+  int steps = 0;
+  program.slowdown = [&](double) { return ++steps % 150 == 0 && steps <= 450 ? 500 * true_speed(program.sms) : 1; };
+  expect_the_true_curve(profile_of(program));
+  EXPECT_LT(program.now.at, 60);
+}
+
+TEST(Sweep, APointIsOfTheSizeThatWasGranted) {
+  Program program;
+  program.granted = [](unsigned sms) { return sms == 64 ? 60 : sms == 32 ? 16 : sms; };
+  const Profile profile = profile_of(program);
+  std::vector<unsigned> sizes;
+  for (const auto& point : profile.curve.points) sizes.push_back(point.sms);
+  EXPECT_THAT(sizes, ElementsAre(16, 60, 132));
+  EXPECT_NEAR(profile.curve.speed(60), true_speed(60), 0.02);
+  EXPECT_EQ(profile.spreads.size(), 3);
 }
 
 TEST(Sweep, AThirdRoundOutvotesADisturbedOne) {

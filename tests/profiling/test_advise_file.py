@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from daemon.divided import Divided
+from daemon.steps import configure
 from support.tranche import BINARY, clean_env
 
 
@@ -44,7 +45,7 @@ def test_an_untrusted_workload_gets_an_instance_and_one_tenant_shares_another():
     advised = specs([workload("guest", 64, trust="untrusted", memory="30Gi")] + [workload(n, 8) for n in "abcde"])
     assert advised.pop("guest") == {
         "memory": "30Gi",
-        "compute": "48.48%",
+        "compute": "48.49%",
         "trust": "untrusted",
         "isolation": "mig",
         "gpus": {"select": "0", "profile": "4g.40gb", "start": 0},
@@ -60,6 +61,30 @@ def test_apply_makes_the_advised_instances(tranche):
     for name, spec in specs(workloads).items():
         instance = card.instance(name)
         assert (instance["profile"], instance["start"]) == (spec["gpus"]["profile"], spec["gpus"]["start"])
+    assert tranche.status("guest")["gpus"][0]["requestedSms"] == 64
+
+
+def test_it_says_which_cards_to_hand_over(make_tranche):
+    workloads = [workload(name, 28, trust="untrusted") for name in "ab"]
+    workloads += [workload("c", 48, memory="30Gi"), workload("d", 56)]
+    advice = advise(workloads, model="a100-40", count=2).stdout
+    divided = int(advice.partition("`mig: {gpus: [")[2].partition("]}`")[0])
+    assert f"Keep GPU {1 - divided} out of MIG mode" in advice
+    assert "Keep GPU" not in advise(workloads, count=2).stdout
+
+    tranche = make_tranche("a100-40x2")
+    configure(tranche, f"mig: {{gpus: [{divided}]}}")
+    result = tranche.cli("apply", "-f", "-", input=advice)
+    assert result.returncode == 0, result.stderr
+    assert all(item["status"]["gpus"] for item in tranche.get("partitions"))
+
+
+@pytest.mark.parametrize("stream", ["-", "/dev/stdin", "/dev/fd/0"])
+def test_a_streams_profiles_are_in_the_current_directory(tranche, short_dir, stream):
+    (short_dir / "job.json").write_text(json.dumps(workload("a")["profile"]))
+    request = "{gpus: {model: h100}, workloads: [{name: a, memory: 4Gi, profile: job.json}]}"
+    result = tranche.cli("advise", "-f", stream, input=request, cwd=short_dir)
+    assert result.returncode == 0, result.stderr
 
 
 def test_floors_keep_a_slow_workload_from_being_starved():
@@ -94,6 +119,7 @@ def with_points(*points):
         ([workload("a", memory=None)], {}, "its profile has no peak memory"),
         ([workload("a", keep="150%")], {}, "over 100%"),
         ([workload("a", profile="/nonexistent.json")], {}, 'workloads[0].profile: cannot read "/nonexistent.json"'),
+        ([workload("a", profile="-")], {}, "cannot come from standard input"),
         (with_points(), {}, "give at least one"),
         (with_points({"sms": 8, "speedPercent": "nan"}), {}, "is not a number from 0 to 1000"),
         (with_points({"sms": 8, "speedPercent": 0.6}), {}, "write percentages"),

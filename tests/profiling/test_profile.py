@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from daemon.steps import configure
+from support.manifests import applied, partition
+
 QUICKLY = ("--dwell", "100ms", "--rounds", "1", "--tolerance", "100%")
 GIB = 1 << 30
 
@@ -24,9 +27,9 @@ sys.exit(7)
 """
 
 
-def profile(tranche, *flags, until="/nonexistent"):
-    command = [sys.executable, "-c", PROGRAM, until]
-    return tranche.cli("profile", *QUICKLY, *flags, "--", *command, cwd=Path(__file__).parents[2])
+def profile(tranche, *flags, until="/nonexistent", prelude="", **options):
+    command = [sys.executable, "-c", prelude + PROGRAM, until]
+    return tranche.cli("profile", *QUICKLY, *flags, "--", *command, cwd=Path(__file__).parents[2], **options)
 
 
 def test_it_moves_the_fence_through_the_mig_sizes_and_advise_reads_the_result(tranche, short_dir):
@@ -56,6 +59,38 @@ def test_the_command_goes_on_and_a_card_without_gpm_has_unknown_dram_use(make_tr
     assert [(point["sms"], point["dramPercent"]) for point in printed["points"]] == [(28, None), (108, None)]
     assert {each["speedPercent"] for each in printed["mig"]} == {None}
     assert json.loads(out.read_text())["peakMemoryBytes"] > 5 * GIB > printed["peakMemoryBytes"]
+
+
+def test_stop_succeeds_however_the_command_exits_and_out_is_an_ordinary_file(tranche, short_dir):
+    prelude = "import os, signal; signal.signal(signal.SIGTERM, lambda *_: os._exit(1))"
+    kept, link, plain = (short_dir / name for name in ("kept.json", "link.json", "plain.json"))
+    kept.touch()
+    link.symlink_to(kept)
+    for out in (link, plain):
+        result = profile(tranche, "--stop", "--sms", "32", "--out", out, prelude=prelude, umask=0o022)
+        assert result.returncode == 0, result.stderr
+    assert link.is_symlink() and json.loads(kept.read_text())["kind"] == "Profile"
+    assert plain.stat().st_mode & 0o777 == 0o644
+
+
+def test_beside_an_idle_request_it_reports_the_sizes_that_it_could_have(tranche):
+    applied(tranche, partition("idle", "2Gi", compute={"request": "50%"}))
+    result = profile(tranche, "--stop", "-o", "json")
+    assert result.returncode == 0, result.stderr
+    seen = {int(line[3:]) for line in result.stderr.splitlines() if line.startswith("on ")}
+    sizes = [point["sms"] for point in json.loads(result.stdout)["points"]]
+    assert sizes == sorted(set(sizes)) and set(sizes) <= seen and sizes[-2:] == [92, 132]
+
+
+@pytest.mark.parametrize(
+    ("simulate", "config"), [("h100x2", "mps: {pools: {chat: {gpu: 0, sms: 32}}}"), ("a100-40x2", "mig: {gpus: [0]}")]
+)
+def test_it_passes_over_a_roomier_card_that_has_no_fences(make_tranche, simulate, config):
+    tranche = make_tranche(simulate, {"TRANCHE_SIM_WITH": "mps-v3"})
+    configure(tranche, config)
+    applied(tranche, partition("other", "2Gi", gpus={"select": "1"}))
+    result = profile(tranche, "--stop", "--sms", "32")
+    assert result.returncode == 0, result.stderr
 
 
 def test_without_a_profile_it_says_why_and_fails(tranche, short_dir):
