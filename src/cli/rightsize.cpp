@@ -16,6 +16,7 @@
 #include "rightsize/history.h"
 #include "rightsize/prometheus.h"
 #include "rightsize/report.h"
+#include "rightsize/workloads.h"
 
 namespace tranche::cli {
 namespace {
@@ -174,8 +175,36 @@ void check_sources(const RightsizeFlags& flags) {
             {{"--interval", flags.interval.has_value()}, {"--date-order", flags.date_order.has_value()}});
   only_with(files || server, "--from and --prometheus",
             {{"--group-by", flags.group_by.has_value()}, {"--gpu-memory", flags.gpu_memory.has_value()}});
-  only_with(!files && !server, "the daemon's own history", {{"--apply", flags.apply}});
-  only_with(flags.apply, "--apply", {{"--lower-limits", flags.lower_limits}});
+  only_with(files || server, "--from and --prometheus", {{"--kubernetes", flags.kubernetes}});
+  only_with((!files && !server) || flags.kubernetes, "the daemon's own history, or --kubernetes",
+            {{"--apply", flags.apply}});
+  only_with(flags.apply || flags.kubernetes, "--apply or --kubernetes", {{"--lower-limits", flags.lower_limits}});
+  only_with(flags.apply && flags.kubernetes, "--kubernetes --apply",
+            {{"--maintenance-window", flags.maintenance_window.has_value()}});
+}
+
+rightsize::PatchOptions patch_options_from(const RightsizeFlags& flags, Form form) {
+  rightsize::PatchOptions options{.lower_limits = flags.lower_limits, .as_json = form == Form::kJson};
+  if (!flags.kubernetes) return options;
+  if (form != Form::kTable && form != Form::kJson)
+    fail(Code::kInvalid, "--kubernetes prints commands, or with -o json data");
+  if (flags.group_by.value_or(std::string(rightsize::kByOwner)) != rightsize::kByOwner)
+    fail(Code::kInvalid, "--kubernetes patches the owners of pods; drop --group-by");
+  if (flags.apply && !flags.maintenance_window)
+    fail(Code::kInvalid, "a patch restarts pods, so --apply needs a --maintenance-window, like 02:00-04:00");
+  read_flag("--maintenance-window", flags.maintenance_window, options.apply_within, model::parse_daily_window);
+  return options;
+}
+
+int show_patches(const Report& report, const rightsize::PatchOptions& options) {
+  std::signal(SIGPIPE, SIG_IGN);
+  const rightsize::Patched patched = patch_workloads(report, options);
+  std::signal(SIGPIPE, SIG_DFL);
+  print(patched.output);
+  for (const auto* notes : {&report.notes, &patched.notes}) {
+    for (const std::string& note : *notes) tell(note);
+  }
+  return patched.failed ? kRefusal : 0;
 }
 
 rightsize::Criteria criteria_from(const RightsizeFlags& flags) {
@@ -217,6 +246,7 @@ int rightsize_fleet(const Context& context, const RightsizeFlags& flags) {
   Form form = Form::kTable;
   read_flag("--output", flags.output, form, model::parse_word<Form>);
   const rightsize::Criteria criteria = criteria_from(flags);
+  const rightsize::PatchOptions patching = patch_options_from(flags, form);
   if (flags.html) {
     std::vector<std::string> inputs = flags.from;
     for (const Flag& file : {flags.token_file, flags.password_file, flags.ca_file}) {
@@ -228,6 +258,7 @@ int rightsize_fleet(const Context& context, const RightsizeFlags& flags) {
                         : flags.from.empty() ? from_daemon(context, flags, criteria)
                                              : from_files(flags, criteria);
   if (flags.html) bench::write_output(*flags.html, report_html(report));
+  if (flags.kubernetes) return show_patches(report, patching);
   show(report, form);
   const auto refused = [](const rightsize::Resize& resize) { return resize.refusal.has_value(); };
   return report.resizes && std::ranges::any_of(*report.resizes, refused) ? kRefusal : 0;

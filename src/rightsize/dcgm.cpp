@@ -115,7 +115,7 @@ Collector::Id series_of(Collector& collector, const Labels& labels, std::string_
     holder.member = in_namespace(space, pod);
     // Only Tranche's own /metrics has both spellings, and its figures are each partition's.
     holder.exact = labels.contains("Hostname") && labels.contains("hostname") &&
-                   pod == label(labels, {"exported_container", "container"});
+                   (pod == label(labels, {"exported_container", "container"}) || labels.contains("partition"));
   }
   const std::string trust = label(labels, {"trust"});
   if (!trust.empty() && trust != "trusted")
