@@ -33,7 +33,7 @@ if(TRANCHE_TESTS)
 endif()
 include(cmake/Targets.cmake)
 
-# One target a folder. What each may include is in tools/check_layers.py.
+# One target a folder. What each may include is in docs/architecture.md.
 file(GLOB folders CONFIGURE_DEPENDS src/*/CMakeLists.txt examples/*/CMakeLists.txt)
 if(TRANCHE_BORROW_FROM)
   file(REAL_PATH ${TRANCHE_BORROW_FROM} lender)
@@ -65,3 +65,6 @@ endif()
 
 add_custom_target(product)
 add_dependencies(product tranche tranche_guest tranche_sim tranche_demo_worker)
+if(NOT TRANCHE_BORROW_FROM)
+  include(cmake/Install.cmake)
+endif()

@@ -1,7 +1,23 @@
+# Nobody reads a daemon's standard error or exit status, so reports go to files. The place is compiled in, because some
+# of Tranche's processes get next to no environment.
+if(TRANCHE_SANITIZE STREQUAL "thread")
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/tsan_options.cpp CONTENT [[
+extern "C" const char* __tsan_default_options() { return "log_path='@PROJECT_BINARY_DIR@/tsan/report'"; }
+// An exception that a future carries is freed by its last holder. libstdc++ counts those where the sanitizer cannot see.
+extern "C" const char* __tsan_default_suppressions() { return "race:std::__exception_ptr::exception_ptr::_M_release"; }
+]])
+endif()
+
 function(tranche_sanitize target)
   if(TRANCHE_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${TRANCHE_SANITIZE} -fno-sanitize-recover=all -O0 -g1)
+    # clang blames the callers of std::stable_sort for what libstdc++ 12 uses inside it.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
     target_link_options(${target} PRIVATE -fsanitize=${TRANCHE_SANITIZE})
+  endif()
+  get_target_property(type ${target} TYPE)
+  if(TRANCHE_SANITIZE STREQUAL "thread" AND type STREQUAL "EXECUTABLE")
+    target_sources(${target} PRIVATE ${PROJECT_BINARY_DIR}/tsan_options.cpp)
   endif()
 endfunction()
 

@@ -8,18 +8,18 @@ x-worker: &worker
   image: ${IMAGE:-docker.io/library/ubuntu:24.04}
   user: ${OWNER:-0:0}  # the daemon's account, which to rootless Podman is 0
   volumes:
-    - ${WORKER:-../../build/bin/demo-worker}:/opt/demo-worker:ro
+    - ${WORKER:-../../build/bin/tranche-demo}:/opt/tranche-demo:ro
 
 services:
   chat:
     <<: *worker
-    command: [/opt/demo-worker, "2048"]
+    command: [/opt/tranche-demo, "2048"]
     devices: [tranche/partition=chat]
   train:
     <<: *worker
-    command: [/opt/demo-worker, "1024"]
+    command: [/opt/tranche-demo, "1024"]
     devices: [tranche/partition=train]
   greedy:
     <<: *worker
-    command: [/opt/demo-worker, "8192"]
+    command: [/opt/tranche-demo, "8192"]
     devices: [tranche/partition=greedy]

@@ -30,10 +30,10 @@ start() {
   [[ $line == *working ]]
 }
 
-start --name chat --memory 3Gi --priority latency -- demo-worker 2048
-start --name train --memory 2Gi --priority batch --compute-limit 40% -- demo-worker 1024
+start --name chat --memory 3Gi --priority latency -- tranche-demo 2048
+start --name train --memory 2Gi --priority batch --compute-limit 40% -- tranche-demo 1024
 
-greedy=(tranche run --name greedy --memory 1536Mi -- demo-worker 8192)
+greedy=(tranche run --name greedy --memory 1536Mi -- tranche-demo 8192)
 show "${greedy[@]}"
 "${greedy[@]}" | tee "$work/greedy" || true
 grep -q CUDA_ERROR_OUT_OF_MEMORY "$work/greedy"

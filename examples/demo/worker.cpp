@@ -3,6 +3,7 @@
 // building it needs no CUDA toolkit.
 #include <dlfcn.h>
 
+#include <cctype>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -57,8 +58,9 @@ void take_memory(size_t wanted_mib) {
 
 int main(int count, char** arguments) {
   void* driver = dlopen(kCudaLibrary, RTLD_NOW);
-  if (count != 2 || driver == nullptr) {
-    std::fprintf(stderr, "%s\n", count != 2 ? "usage: demo-worker MIB" : dlerror());
+  const bool has_size = count == 2 && std::isdigit(static_cast<unsigned char>(arguments[1][0])) != 0;
+  if (!has_size || driver == nullptr) {
+    std::fprintf(stderr, "%s\n", !has_size ? "usage: tranche-demo MIB" : dlerror());
     return 2;
   }
   cuda.load(driver, dlsym);

@@ -11,12 +11,6 @@ namespace {
 constexpr Duration kTimeToStart = 60s;
 constexpr Duration kTimeToRebind = 5s;
 
-// A daemon writes its PID just before it listens, so one that is still starting has none.
-std::optional<pid_t> daemon_pid(const StateDirectory& state) {
-  if (!daemon_exists(state)) return std::nullopt;
-  return parse_integer<pid_t>(trim(read_file(state.pid_file()).value_or("")));
-}
-
 // Returns what the daemon said before it was ready or gave up, as one line.
 std::string start_daemon(const Context& context, Purpose purpose) {
   std::vector<std::string> arguments{own_program(), "serve", "--on-demand"};
@@ -85,6 +79,11 @@ client::Client connect(const Context& context, Purpose purpose) {
 
 bool daemon_exists(const StateDirectory& state) {
   return exists(state.daemon_lock()) && locked_by_another(open_file(state.daemon_lock(), O_RDONLY));
+}
+
+std::optional<pid_t> daemon_pid(const StateDirectory& state) {
+  if (!daemon_exists(state)) return std::nullopt;
+  return parse_integer<pid_t>(trim(read_file(state.pid_file()).value_or("")));
 }
 
 }  // namespace tranche::cli

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/socket.h"
+#include "cli/connect.h"
 #include "cli/exit_status.h"
 #include "cli/flags.h"
 #include "cli/output.h"
@@ -106,10 +107,8 @@ void be_present(const StateDirectory& state, Fd& lock, http::Server& server) {
   }
   if (!exists(state.pid_file())) replace_file(state.pid_file(), text("{}\n", getpid()));
   if (exists(state.socket())) return;
-  Fd socket = bind_socket(state.socket(), SOCK_STREAM);
   // The directory decides who reaches it, and the API whom it answers.
-  set_mode(state.socket(), 0666);
-  server.serve(std::move(socket));
+  server.serve(bind_open_socket(state.socket()));
 }
 
 void repeat_until(const sigset_t& ending, const std::function<void()>& chore) {
@@ -145,8 +144,9 @@ void serve(const Context& context, const ServeFlags& flags) {
   Fd lock = open_file(state.daemon_lock(), O_RDWR | O_CREAT);
   // A daemon that has just been killed holds it until its last thread has gone.
   if (!wait_until(500ms, [&] { return try_lock(lock); })) {
-    fail(Code::kRefused, "a daemon already serves {}; stop it with `tranche shutdown`, or set another {}",
-         quote(state.root()), kStateVariable);
+    const std::optional<pid_t> pid = daemon_pid(state);
+    fail(Code::kRefused, "a daemon already serves {}; stop it with {}`tranche shutdown`, or set another {}",
+         quote(state.root()), pid ? text("`kill {}`, which harms no partition, or with ", *pid) : "", kStateVariable);
   }
   unlink(state.pid_file().c_str());  // a killed daemon leaves both behind
   unlink(state.socket().c_str());
@@ -162,6 +162,7 @@ void serve(const Context& context, const ServeFlags& flags) {
     gateway_process.serve(tcp);
   } else if (!flags.for_shutdown) {
     gateway_process.recall();
+    gateway_process.renew();
   }
   const std::optional<http::PortSettings> port = gateway_process.port();
 

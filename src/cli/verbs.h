@@ -118,6 +118,8 @@ int list_tokens(const Context& context, const TokenFlags& flags);
 int revoke_token(const Context& context, const TokenFlags& flags);
 int doctor(const Context& context);
 int shutdown(const Context& context);
+int complete(const Context& context);
+int manual();
 int shim_engine(const Context& context, const std::string& uid);
 [[noreturn]] void run_as(const Context& context, const std::string& account);
 [[noreturn]] void serve(const Context& context, const ServeFlags& flags);

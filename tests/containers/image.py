@@ -32,7 +32,7 @@ def build_image(directory):
     """Returns a tar file with glibc and a few programs, and with no ld.so.cache, driver or guest library."""
     files = {f"/bin/{name}": shutil.which(name) for name in ("sh", "env", "sleep", "cat")}
     files["/bin/probe"] = BUILD_DIR / "test-bin" / "container_probe"
-    for user in [*files.values(), GUEST_LIBRARY, SIM_DIR / "libcuda.so.1", BUILD_DIR / "bin" / "demo-worker"]:
+    for user in [*files.values(), GUEST_LIBRARY, SIM_DIR / "libcuda.so.1", BUILD_DIR / "bin" / "tranche-demo"]:
         files |= {library: library for library in needed_by(user)}
     files[OWN_LIBRARY] = compiled("cc", "int own;", directory / "libown.so", "-shared")
     if shutil.which("musl-gcc"):
@@ -43,3 +43,16 @@ def build_image(directory):
         for inside, source in files.items():
             tar.add(source, inside)
     return directory / "image.tar"
+
+
+def build_old_image(directory, sysroot):
+    """Returns a tar file with only the glibc of `sysroot`, and /bin/old, which says what was loaded into it."""
+    source = Path(__file__).parents[1] / "guest" / "programs" / "old_glibc.cpp"
+    flags = [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/lib64"]
+    subprocess.run(["gcc", *flags, source, "-ldl", "-o", directory / "old"], check=True)
+    (loader,) = (sysroot / "lib64").glob("ld-linux*")
+    with tarfile.open(directory / "old.tar", "w", dereference=True) as tar:
+        tar.add(directory / "old", "/bin/old")
+        for name in (loader.name, "libc.so.6", "libdl.so.2", "libpthread.so.0"):
+            tar.add(sysroot / "lib64" / name, f"/lib64/{name}")
+    return directory / "old.tar"

@@ -18,7 +18,7 @@ def test_each_service_runs_in_its_partition(host, podman):
     # Left to itself Compose would make a network that needs a firewall and a name server.
     podman.ok("network", "create", "--internal", "--disable-dns", "example_default")
     compose = ["podman-compose", "--project-name", "example", "--file", EXAMPLE / "compose.yaml"]
-    env = {"IMAGE": IMAGE, "WORKER": str(BUILD_DIR / "bin" / "demo-worker")}
+    env = {"IMAGE": IMAGE, "WORKER": str(BUILD_DIR / "bin" / "tranche-demo")}
     up = podman.beside(*compose, "up", "--detach", env=env)
     assert podman.ok("ps", "--all", "--quiet").count("\n") == 3, up.stderr
 

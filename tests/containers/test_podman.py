@@ -1,11 +1,13 @@
 """Containers of a real Podman in partitions of the simulated GPU."""
 
+import os
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
-from containers.image import IMAGE, OWN_LIBRARY
+from containers.image import IMAGE, OWN_LIBRARY, build_old_image
 from daemon.steps import daemon_pid, directory_of, kill, mps_log, reasons
 from support.gpu import OUT_OF_MEMORY, GiB, MiB
 from support.manifests import applied, partition
@@ -141,6 +143,14 @@ def test_musl_program_finds_no_driver(host, podman):
     result = podman.cli("run", CHAT, IMAGE, "musl-probe")
     assert result.returncode == 1
     assert "libcuda.so.1: No such file" in result.stdout
+
+
+@pytest.mark.skipif("TRANCHE_OLD_GLIBC" not in os.environ, reason="set TRANCHE_OLD_GLIBC to a glibc 2.28 tree")
+def test_guest_library_loads_in_an_image_with_glibc_2_28(host, podman, tmp_path):
+    podman.ok("import", build_old_image(tmp_path, Path(os.environ["TRANCHE_OLD_GLIBC"])), "localhost/old")
+    applied(host, partition("chat", "2Gi"))
+    result = podman.cli("run", CHAT, "localhost/old", "/bin/old")
+    assert (result.stdout.split(), result.stderr) == (["glibc=2.28", "guest=1", "next=1", "driver=0"], "")
 
 
 def test_flags_survive_a_shell_and_an_awkward_state_directory(podman, host, short_dir):

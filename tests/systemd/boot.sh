@@ -1,6 +1,7 @@
 #!/bin/sh
 # Becomes systemd, in the directory $1 as its root. It must be the first process of new namespaces. Of the machine it
-# keeps only the programs and libraries, and /proc/sys and /sys, all read-only.
+# keeps only the programs and libraries, and /proc/sys and /sys, all read-only. If there is a directory `overlay`, /usr
+# takes changes, which go there.
 set -eu
 [ $$ = 1 ]
 mount --bind "$1" "$1"
@@ -16,6 +17,7 @@ for name in usr bin sbin lib lib64; do
     mkdir $name && mount --bind -o ro /$name $name
   fi
 done
+[ ! -d overlay ] || mount -t overlay -o lowerdir=/usr,upperdir=overlay/changes,workdir=overlay/work overlay usr
 mount --bind -o ro local usr/local
 
 mount -t tmpfs -o mode=755 tmpfs dev

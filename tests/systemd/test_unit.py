@@ -1,40 +1,27 @@
-"""deploy/systemd as it is shipped, under a real systemd, on the simulated GPU."""
+"""The unit as `cmake --install` leaves it, under a real systemd, on the simulated GPU."""
 
-import json
 import re
-import shutil
-from pathlib import Path
 
 import pytest
-import yaml
 
-from support.engines import PROGRAM, PYTHON, engine
-from support.tranche import BUILD_DIR, eventually
-from systemd.machine import ALICE, Machine, obstacle
+from support.packages import install
+from support.tranche import eventually
+from systemd.machine import ALICE
+from systemd.steps import alive, ask, declare_engine, mps_pid, running, unit
 
-DEPLOY = Path(__file__).parents[2] / "deploy" / "systemd"
-GET = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode())"
+
+def shipped_config(machine):
+    return (machine.local / "share/tranche/config.yaml").read_text()
 
 
 @pytest.fixture
-def installed(short_dir):
+def installed(bare):
     """Booted, with a unit that has never been started."""
-    if reason := obstacle():
-        pytest.skip(reason)
-    # A command must agree with the daemon on what is simulated. Nothing tells it where the daemon is.
-    machine = Machine(short_dir, {"TRANCHE_SIMULATE": "h100"})
-    shutil.copytree(BUILD_DIR / "lib", machine.local / "lib", symlinks=True, ignore=shutil.ignore_patterns("*.a"))
-    (machine.local / "bin").mkdir()
-    shutil.copy(BUILD_DIR / "bin" / "tranche", machine.local / "bin")
-    shutil.copy(PROGRAM, machine.root)
-    machine.write("etc/tranche/config.yaml", (DEPLOY / "config.yaml").read_text())
-    machine.write("etc/systemd/system/tranche.service", (DEPLOY / "tranche.service").read_text())
-    machine.write("etc/systemd/system/tranche.service.d/test.conf", "[Service]\nEnvironment=TRANCHE_SIMULATE=h100\n")
-    try:
-        machine.boot()
-        yield machine
-    finally:
-        machine.close()
+    install(bare.local)
+    bare.write("etc/tranche/config.yaml", shipped_config(bare))
+    bare.write("etc/systemd/system/tranche.service", (bare.local / "lib/systemd/system/tranche.service").read_text())
+    bare.boot()
+    return bare
 
 
 @pytest.fixture
@@ -42,33 +29,8 @@ def machine(installed):
     """With the unit started as at a boot, and an engine of Alice's declared."""
     installed.ok("systemctl", "enable", "tranche")
     installed.ok("systemctl", "start", "multi-user.target")
-    manifest = yaml.safe_dump(engine("chat", program=f"/{PROGRAM.name}"))
-    installed.ok("tranche", "apply", "-f", "-", uid=ALICE, input=manifest)
+    declare_engine(installed)
     return installed
-
-
-def unit(machine, name):
-    return machine.ok("systemctl", "show", "--value", "--property", name, "tranche").strip()
-
-
-def running(machine):
-    def status():
-        listing = machine.ok("tranche", "get", "partitions", "chat", "-o", "json", uid=ALICE)
-        return json.loads(listing)["items"][0]["status"]
-
-    return eventually(lambda: (now := status())["state"] == "Running" and now)
-
-
-def ask(machine, status, path):
-    return json.loads(machine.ok(PYTHON, "-I", "-c", GET, f"http://127.0.0.1:{status['engine']['port']}{path}"))
-
-
-def alive(machine, pid):
-    return machine.run("ps", "-o", "state=", pid).stdout.strip() not in ("", "Z")
-
-
-def mps_pid(machine):
-    return int((machine.root / f"var/lib/tranche/mps/{ALICE}/child").read_text().split()[0])
 
 
 def test_command_right_after_the_first_start_starts_no_second_daemon(installed):
@@ -81,7 +43,7 @@ def test_bad_configuration_fails_the_start_and_is_tried_again_until_it_is_mended
     installed.write("etc/tranche/config.yaml", "tenantz: {}\n")
     assert "tranche.service failed" in installed.run("systemctl", "start", "tranche").stderr
     eventually(lambda: "tenantz" in installed.ok("journalctl", "-t", "tranche"))
-    installed.write("etc/tranche/mended", (DEPLOY / "config.yaml").read_text())
+    installed.write("etc/tranche/mended", shipped_config(installed))
     installed.ok("mv", "/etc/tranche/mended", "/etc/tranche/config.yaml")
     eventually(lambda: unit(installed, "ActiveState") == "active")
     installed.ok("tranche", "get", "partitions", uid=ALICE)
