@@ -1,0 +1,34 @@
+"""Each file here has a cluster of its own, and each test a namespace that must leave nothing on the node."""
+
+import pytest
+
+from .cluster import Cluster, obstacle, until
+from .pods import SCHEDULER, Space, leftovers
+
+
+@pytest.fixture(scope="module")
+def make_cluster():
+    if why := obstacle():
+        pytest.skip(why)
+    made = []
+
+    def make(**settings):
+        made.append(Cluster(**settings))
+        binding = ["create", "clusterrolebinding", "scheduler", "--clusterrole=edit", f"--user={SCHEDULER}"]
+        made[-1].run("kubectl", *binding, "--user=author")
+        return made[-1]
+
+    yield make
+    for cluster in made:
+        cluster.close()
+
+
+@pytest.fixture
+def space(cluster):
+    made = Space(cluster)
+    yield made
+    made.close()
+    try:
+        until("its pods' partitions have gone", lambda: not leftovers(cluster))
+    except TimeoutError:
+        pytest.fail(f"left behind: {leftovers(cluster)}")

@@ -1,0 +1,200 @@
+"""Pods through failed GPUs, kills, restarts, upgrades and reboots."""
+
+import json
+
+import pytest
+
+from support import faults
+
+from .cluster import CHART_IMAGE, DRA, NODE, until
+from .images import POD_IMAGE
+from .pods import (
+    SCHEDULER,
+    GiB,
+    MiB,
+    leftovers,
+    partitions,
+    request,
+    tranche,
+)
+from .three_ways import FRACTION, REPLICA, SHARED, VALUES, mps_clients, one_of_each
+
+
+@pytest.fixture(scope="module")
+def cluster(make_cluster):
+    made = make_cluster()
+    made.install(VALUES)
+    return made
+
+
+def own_pod(cluster, component):
+    (pod,) = cluster.own_pods(component)
+    return pod["metadata"]
+
+
+def devices(cluster):
+    return [device["name"] for one in cluster.items(f"{DRA}/resourceslices") for device in one["spec"]["devices"]]
+
+
+def allocatable(cluster, resource):
+    return int(cluster.get(f"/api/v1/nodes/{NODE}")["status"]["allocatable"].get(resource, 0))
+
+
+def test_a_failed_gpu_is_withdrawn_and_comes_back(cluster, space):
+    probe = space.claiming("pod", request(memory="2Gi"))
+    assert probe.start()["code"] == 0
+    for gpu in (0, 2):
+        faults.fatal_xid(cluster.state / "sim", gpu)
+    until("both are withdrawn", lambda: "gpu-0" not in devices(cluster) and allocatable(cluster, SHARED) == 0)
+    assert "gpu-1-mig-1g5gb-0" in devices(cluster)
+    assert "GPU 0 in Kubernetes: withdrawn" in cluster.condition("TrancheReady")["message"]
+    space.event("pod", "GpuFailed", "GPU 0 is withdrawn")
+    space.delete("pod")
+    for gpu in (0, 2):
+        faults.recover(cluster.state / "sim", gpu)
+    until("both are back", lambda: "gpu-0" in devices(cluster) and allocatable(cluster, SHARED) == 4)
+    assert space.claiming("later", request(memory="2Gi")).cap() == 2 * GiB
+
+
+def test_a_client_that_outlasts_its_grace_is_detached_before_it_is_killed(cluster, space):
+    """As process 1, it ignores SIGTERM."""
+
+    def detached():
+        return sum(path.read_text().count(" terminated") for path in cluster.state.glob("mps/**/server.log"))
+
+    space.on_replicas("pod", resource=SHARED, terminationGracePeriodSeconds=6).start()
+    before = detached()
+    space.delete("pod")
+    until("it has gone", lambda: not cluster.items(f"{space.path}/pods"))
+    assert detached() > before
+
+
+def test_a_pod_that_takes_anothers_name_and_claim_is_capped(space):
+    space.claim("kept", request(memory="2Gi"))
+    for _ in range(2):
+        claimant, sidecar = space.on_claim("web-0", "kept"), space.probe()
+        beside = space.container("side", sidecar, {"limits": {SHARED: 1}}) | {"restartPolicy": "Always"}
+        space.create("db-0", {"name": "main", "image": POD_IMAGE}, initContainers=[beside])
+        assert (claimant.cap(), sidecar.cap()) == (2 * GiB, REPLICA)
+        for name in ("web-0", "db-0"):
+            space.delete(name, force=True)
+
+
+def kill_role(cluster, container):
+    def restarts():
+        statuses = cluster.own_pods("node")[0]["status"]["containerStatuses"]
+        return next(status["restartCount"] for status in statuses if status["name"] == container)
+
+    before = restarts()
+    if container == "daemon":
+        pid = (cluster.state / "daemon.pid").read_text()
+    else:
+        pid = cluster.run("pgrep", "--exact", "--full", "tranche-kube plugin").stdout
+    cluster.run("kill", "-KILL", pid.strip())
+    until(f"the {container} runs again", lambda: restarts() > before)
+    until("it is ready", lambda: tranche(cluster, "doctor", check=False).returncode == 0)
+
+
+def test_restarts_and_an_upgrade_leave_pods_running_and_capped(cluster, space):
+    """K14, and K13's repeated call, which a kubelet that has restarted makes for a claim's next pod."""
+    pods = one_of_each(space) | {"instance": (space.claiming("instance", request(profile="1g.5gb")), 4780 * MiB)}
+    for probe, _ in pods.values():
+        assert probe.allocate(256)["code"] == 0
+
+    def identities():
+        return {one["metadata"]["uid"]: one["status"]["generation"] for one in partitions(cluster)}
+
+    before, clients, mps_pod = identities(), mps_clients(cluster), own_pod(cluster, "mps")["uid"]
+
+    def check():
+        for probe, cap in pods.values():
+            assert probe.cap() == cap
+            assert probe.allocate(2)["used"] > 256 * MiB + 512 * MiB  # so it is the same process
+        assert (identities(), mps_clients(cluster)) == (before, clients)
+
+    for container in ("plugin", "daemon"):
+        kill_role(cluster, container)
+        check()
+    cluster.restart("kubelet")
+    lodger = space.probe()
+    container = space.container("main", lodger, {"claims": [{"name": "gpu"}]})
+    container["command"] = ["sh", "-c", f"probe </dev/null >/io/{lodger.output.name}"]
+    claims = [{"name": "gpu", "resourceClaimName": "claim"}]
+    space.create("lodger", container, resourceClaims=claims, restartPolicy="Never")
+    assert lodger.start()["total"] == 2 * GiB
+    until("it has ended", lambda: space.pod("lodger")["status"]["phase"] == "Succeeded")
+    assert f"prepared the claim {space.name}/claim" in cluster.plugins_log()  # again, since this plugin is new
+    check()
+    for part in ("containerd", "kube-apiserver"):
+        cluster.restart(part)
+    until("the server is back", lambda: cluster.run("kubectl", "get", "--raw", "/readyz", check=False).returncode == 0)
+    upgrade = {
+        "image": {"repository": CHART_IMAGE, "tag": "next"},
+        "sharing": {"way": "dra", "strategy": "time-slicing"},
+    }
+    cluster.install(VALUES | upgrade)
+    check()
+    assert own_pod(cluster, "mps")["uid"] == mps_pod
+
+    assert space.annotated("later", FRACTION).cap() == 3 * GiB
+    assert space.on_replicas("last", resource=SHARED).cap() == REPLICA
+    for name in (*pods, "later", "last"):
+        space.delete(name)
+    until(
+        "the drained card gets a new MPS",
+        lambda: {pod["metadata"]["uid"] for pod in cluster.own_pods("mps")} - {mps_pod},
+    )
+    assert space.annotated("anew", FRACTION).cap() == 3 * GiB
+    assert len(mps_clients(cluster)) == 1
+
+
+def test_pods_that_go_while_the_plugin_is_away_leak_nothing(cluster, space):
+    pods = one_of_each(space) | {"instance": (space.claiming("instance", request(profile="3g.20gb")), 0)}
+    for probe, _ in pods.values():
+        assert probe.allocate(512)["code"] == 0
+    # As NVIDIA's MIG manager does, which takes the daemon and the plugin off the node.
+    cluster.admit_node(NODE, {"nvidia.com/mig.config.state": "pending"})
+    until("they have gone", lambda: not cluster.own_pods("node"))
+    assert cluster.condition("gpu-fractioning.nvidia.com/Ready")["status"] == "False"
+    early = space.probe()
+    container = space.container("main", early)
+    container["command"][-1] = f"({container['command'][-1]}); sleep infinity"
+    fraction = {f"nvidia.com/container.main.{key}": value for key, value in FRACTION.items()}
+    space.create("early", container, annotations=fraction, user=SCHEDULER, nodeName=NODE)
+    with pytest.raises(RuntimeError, match=r"libcuda\.so\.1: cannot open"):
+        early.start()
+    for name in pods:
+        space.delete(name, force=True)
+    cluster.admit_node(NODE, {"nvidia.com/mig.config.state": None})
+    space.event("early", "GpuFractionMissing", "started while Tranche was away")
+    until("it has started again", lambda: early.output.read_text().startswith("{"))
+    assert early.cap() == 3 * GiB
+    space.delete("early", force=True)
+    until("nothing is left", lambda: not leftovers(cluster))
+
+    def is_empty():
+        cards = [gpu["status"] for gpu in json.loads(tranche(cluster, "get", "gpus", "-o", "json").stdout)["items"]]
+        return all(card["memoryReservedBytes"] == 0 and not card["mig"]["instances"] for card in cards)
+
+    until("the cards are empty", is_empty)
+
+
+def test_a_reboot_rebuilds_instances_and_partitions(cluster, space):
+    """K14. The kubelet stays, and all that Tranche had on the node goes."""
+    pods = one_of_each(space) | {"instance": (space.claiming("instance", request(profile="1g.5gb")), 4780 * MiB)}
+    for probe, _ in pods.values():
+        probe.start()
+    cluster.admit_node(NODE, {"nvidia.com/gpu-driver-upgrade-state": "pod-restart-required"})
+    until("both pods have gone", lambda: not cluster.own_pods("node") and not cluster.own_pods("mps"))
+    for path in (cluster.root() / "run/cdi").iterdir():
+        path.unlink()
+    for probe, _ in pods.values():
+        probe.output.write_text("")
+    cluster.run("pkill", "-KILL", "--exact", "probe")
+    for gpu in range(4):
+        faults.reboot(cluster.state / "sim", gpu)
+    (cluster.state / "tenure").write_text("another-boot\na100-40x4\n")
+    cluster.admit_node(NODE, {"nvidia.com/gpu-driver-upgrade-state": None})
+    for probe, cap in pods.values():
+        until("it runs again", lambda probe=probe: probe.output.read_text().startswith("{"))
+        assert probe.cap() == cap
