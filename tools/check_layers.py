@@ -1,59 +1,43 @@
-"""Checks that each folder under src/ includes only the folders that the architecture lets it use."""
+"""Checks that the folders under src/ include just what the table on the architecture page says. Usage: SRC [PAGE]"""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-COMMON = {"base", "model"}
-MAY_USE: dict[str, set[str]] = {
-    "base": set(),
-    "abi": set(),
-    "wire": set(),
-    "guest": {"abi", "wire"},
-    "sim": {"abi"},
-    "model": {"base"},
-    "policy": COMMON,
-    "store": COMMON,
-    "launch": COMMON | {"wire"},
-    "container": COMMON | {"wire", "launch"},
-    "http": COMMON,
-    "device": COMMON | {"abi"},
-    "host": COMMON | {"wire", "policy"},
-    "control": COMMON | {"policy", "device", "store", "launch", "container", "host"},
-    "telemetry": COMMON | {"device", "store", "host", "policy"},
-    "api": COMMON | {"control", "telemetry", "store", "http", "device", "policy"},
-    "client": COMMON | {"http"},
-    "openai": COMMON,
-    "gateway": COMMON | {"http", "openai"},
-    "formats": {"base"},
-    "bench": COMMON | {"client", "formats", "http", "openai"},
-    "rightsize": COMMON | {"client", "formats", "http", "policy"},
-    "profile": COMMON | {"client", "host", "policy", "wire"},
-}
-MAY_USE["cli"] = set(MAY_USE) - {"guest", "sim"}
-
+PAGE = Path(__file__).parents[1] / "docs" / "architecture.md"
 INCLUDE = re.compile(r'^\s*#\s*include\s+["<]([^">]+)[">]', re.MULTILINE)
+ROW = re.compile(r"^\| `(\w+)` \|.*\|(.*)\|$", re.MULTILINE)
 
 
-def violations(source: Path) -> Iterator[str]:
+def read_table(page: Path) -> dict[str, set[str]]:
+    section = page.read_text().partition("## Folders\n")[2].partition("\n## ")[0]
+    return {folder: set(re.findall(r"\w+", uses)) for folder, uses in ROW.findall(section)}
+
+
+def violations(source: Path, table: dict[str, set[str]]) -> Iterator[str]:
+    unused = {folder: set(uses) for folder, uses in table.items()}
     for path in sorted(source.glob("*/**/*")):
         if path.suffix not in {".h", ".cpp", ".def"}:
             continue
         folder = path.relative_to(source).parts[0]
-        if folder not in MAY_USE:
-            yield f"{path}: the folder {folder} is not in the table of {Path(__file__).name}"
+        if folder not in table:
+            yield f"{path}: the folder {folder} is not in the table"
             continue
         for header in INCLUDE.findall(path.read_text()):
             used = header.split("/")[0]
-            if used == ".." or (used in MAY_USE and used != folder and used not in MAY_USE[folder]):
+            unused[folder].discard(used)
+            if used == ".." or (used in table and used != folder and used not in table[folder]):
                 yield f"{path}: {folder} may not include {header}"
             if header.startswith("boost/beast") and folder != "http":
                 yield f"{path}: only http may include Beast"
+    for place, (folder, uses) in enumerate(table.items()):
+        yield from (f"the table says that {folder} uses {used}, and it does not" for used in sorted(unused[folder]))
+        yield from (f"{folder} uses {used}, which is not above it" for used in sorted(uses - set(list(table)[:place])))
 
 
 if __name__ == "__main__":
-    found = list(violations(Path(sys.argv[1])))
+    found = list(violations(Path(sys.argv[1]), read_table(Path(sys.argv[2]) if len(sys.argv) > 2 else PAGE)))
     for line in found:
         print(line, file=sys.stderr)
     sys.exit(1 if found else 0)
