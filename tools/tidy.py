@@ -1,6 +1,6 @@
 """Runs clang-tidy on the tracked sources, many to a translation unit.
 
-Most of clang-tidy's time goes on the library headers, which a merged unit walks once instead of once a file.
+For a small file, most of clang-tidy's time goes on the library headers, which a merged unit reads only once.
 """
 
 import argparse
@@ -8,14 +8,20 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache
 from pathlib import Path
+
+import merge
+
+# From version 21 on, the checks pass over the library headers, which is most of their work. Debian 12 has 22.
+PROGRAM = shutil.which("clang-tidy-22") or "clang-tidy"
 
 # Larger units save little more, and leave one core working alone at the end.
 MAX_UNIT_BYTES = 260_000
@@ -23,18 +29,18 @@ MAX_UNIT_BYTES = 260_000
 # The analyzer normally skips a function that it has inlined somewhere, and so would check it only with the arguments
 # that the other files of its unit happen to pass.
 ANALYZE_EVERY_FUNCTION = ("--extra-arg=-Xclang", "--extra-arg=-analyzer-inlining-mode=all")
-# clang-tidy refuses to run without a check. This one only watches the preprocessor.
-ONLY_PARSE = ("--checks=-*,bugprone-suspicious-include", "--extra-arg=-ferror-limit=0")
+MERGED = (*ANALYZE_EVERY_FUNCTION, "--extra-arg=-ferror-limit=0")
 # The one enabled check that ignores included files. It reads only using-declarations at namespace scope, which
 # clang-format leaves unindented.
 ONLY_USINGS = ("--checks=-*,misc-unused-using-decls",)
-USING = re.compile(r"^using\s+(?!namespace\b)[^=;]+;", re.MULTILINE)
+USING = re.compile(r"^using\s+(?!namespace\b|enum\b)[^=;]+::([^;]+);", re.MULTILINE)
 
 # Flags that shape only the machine code, and would keep many targets apart.
 IRRELEVANT = re.compile(r"-c|-O\w?|-fPI[CE]|-foptimize-sibling-calls|-D\w+_EXPORTS")
 
 DEFINE = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+NAMESPACE = re.compile(r"^(?:using )?namespace ([\w:]+)", re.MULTILINE)
 FINDING = re.compile(r"^(?=\S.*?:\d+:\d+: (?:error|warning): )", re.MULTILINE)
 COMPILER_ERROR = "[clang-diagnostic-"
 # These checks follow calls, so in a merged unit they say things that depend on which files happen to share it.
@@ -117,24 +123,56 @@ def culprits(files: Files, output: str) -> set[Path]:
     return {file for error in findings(output) if COMPILER_ERROR in error for file in mentioned(files, error)[-1:]}
 
 
-def merge(files: Sequence[Path], parse: Callable[[Files], str | None]) -> list[Files]:
-    """Divides files into groups that compile as one. `parse` gives the errors of a group that does not.
+@cache
+def namespaces(file: Path) -> set[str]:
+    """Gives every namespace whose names the file can use unqualified, by its innermost name."""
+    return {"", *(name for path in NAMESPACE.findall(file.read_text()) for name in path.split("::"))}
 
-    A file that clashes with an earlier one, as over a name in an anonymous namespace, waits for the next group.
-    """
-    groups: list[Files] = []
-    waiting = list(files)
-    while waiting:
-        count = 1
-        while count < len(waiting) and size(waiting[: count + 1]) <= MAX_UNIT_BYTES:
-            count += 1
-        group = tuple(waiting[:count])
-        while len(group) > 1 and (errors := parse(group)) is not None:
-            blamed = culprits(group, errors) or set(group[len(group) // 2 :])
-            group = tuple(file for file in group if file not in blamed) or group[:1]
-        groups.append(group)
-        waiting = [file for file in waiting if file not in group]
-    return groups
+
+@cache
+def meanings(source: merge.Source) -> dict[str, set[str]]:
+    """Gives the names that the file declares, or takes unqualified from a header, each with its using-declaration."""
+    used, near = merge.read(source.file).unqualified, namespaces(source.file)
+    found: dict[str, set[str]] = {}
+    for each in (*source.own, *(each for each in source.included if each.name in used and each.scope in near)):
+        found.setdefault(each.name, set()).add(each.alias)
+    return found
+
+
+def may_clash(earlier: merge.Source, later: merge.Source) -> bool:
+    """Guesses from their names whether two files fail to compile as one. A wrong guess costs only time."""
+    theirs, near = meanings(later), namespaces(later.file)
+    for each in earlier.own:
+        if each.name in theirs and each.scope in near and (each.private or each.name == "main"):
+            repeated = each.alias and theirs[each.name] == {each.alias}
+            if not repeated:
+                return True
+    return False
+
+
+def may_have_unused_using(file: Path) -> bool:
+    return not merge.read(file).unqualified.issuperset(USING.findall(file.read_text()))
+
+
+def unit_of(files: Sequence[Path], command: Command) -> Unit:
+    return Unit(tuple(files), command, MERGED if len(files) > 1 else ())
+
+
+def plan(root: Path, command: Command, files: Sequence[Path]) -> list[Unit]:
+    """Puts each file in the first unit that has room, and no file with which it may clash."""
+    groups: list[list[merge.Source]] = []
+    for file in files:
+        source = merge.load(file, (root / "src", root / "tests"))
+        for group in groups:
+            fits = size([each.file for each in (*group, source)]) <= MAX_UNIT_BYTES
+            if fits and not any(may_clash(each, source) for each in group):
+                group.append(source)
+                break
+        else:
+            groups.append([source])
+    units = [unit_of([source.file for source in group], command) for group in groups]
+    merged = [file for unit in units if len(unit.files) > 1 for file in unit.files]
+    return units + [Unit((file,), command, ONLY_USINGS) for file in merged if may_have_unused_using(file)]
 
 
 @dataclass(frozen=True)
@@ -161,23 +199,20 @@ class Linter:
                 text=True,
             )
 
-    def parse(self, command: Command, files: Files) -> str | None:
-        result = self.run(Unit(files, command, ONLY_PARSE))
-        return result.stdout if COMPILER_ERROR in result.stdout else None
-
-    def plan(self, command: Command, files: list[Path]) -> list[Unit]:
-        units = []
-        for group in merge(files, partial(self.parse, command)):
-            if len(group) == 1:
-                units.append(Unit(group, command))
-                continue
-            units.append(Unit(group, command, ANALYZE_EVERY_FUNCTION))
-            units += [Unit((file,), command, ONLY_USINGS) for file in group if USING.search(file.read_text())]
-        return units
-
-    def lint(self, unit: Unit) -> list[str]:
-        """Gives the findings, which are none if the unit is clean."""
+    def lint(self, unit: Unit) -> dict[Unit, list[str]]:
+        """Gives the findings of the unit, or of its parts if its files turn out not to compile as one."""
         result = self.run(unit)
+        if len(unit.files) == 1 or COMPILER_ERROR not in result.stdout:
+            return {unit: self.judge(unit, result)}
+        blamed = culprits(unit.files, result.stdout)
+        if not blamed or blamed == set(unit.files):
+            blamed = set(unit.files[len(unit.files) // 2 :])
+        kept = [file for file in unit.files if file not in blamed]
+        moved = [file for file in unit.files if file in blamed]
+        return self.lint(unit_of(kept, unit.command)) | self.lint(unit_of(moved, unit.command))
+
+    def judge(self, unit: Unit, result: subprocess.CompletedProcess[str]) -> list[str]:
+        """Gives the findings, which are none if the unit is clean."""
         if result.returncode == 0:
             return []
         if result.returncode != 1 or not FINDING.search(result.stdout):
@@ -189,7 +224,8 @@ class Linter:
                 doubted.update(files)
             else:
                 found.append(finding)
-        return found + [finding for file in sorted(doubted) for finding in self.lint(Unit((file,), unit.command))]
+        alone = [unit_of([file], unit.command) for file in sorted(doubted)]
+        return found + [finding for each in alone for finding in self.judge(each, self.run(each))]
 
     def names(self, unit: Unit) -> str:
         return " ".join(str(file.relative_to(self.root)) for file in unit.files)
@@ -205,7 +241,7 @@ def main() -> int:
     parser.add_argument("-p", "--build", type=Path, default=Path("build"), help="the build directory")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)), help="processes at a time")
     parser.add_argument("-v", "--verbose", action="store_true", help="name the files of each unit")
-    parser.add_argument("--clang-tidy", default="clang-tidy", help="the program to run")
+    parser.add_argument("--clang-tidy", default=PROGRAM, help="the program to run")
     arguments = parser.parse_args()
     if arguments.jobs < 1:
         parser.error("--jobs must be at least 1")
@@ -223,13 +259,12 @@ def main() -> int:
         for command in dict.fromkeys(commands.get(source) or commands[nearest(source, built)]):
             alike.setdefault(command, []).append(source)
 
+    units = [unit for command, files in alike.items() for unit in plan(root, command, files)]
+    # Largest first, so that no core is left waiting for one slow unit at the end.
+    units.sort(key=lambda unit: (unit.options == ONLY_USINGS, -size(unit.files)))
     reported: set[str] = set()
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        # Largest first, so that no core is left waiting for one slow unit at the end.
-        order = sorted(alike, key=lambda command: -size(alike[command]))
-        units = [unit for plan in pool.map(linter.plan, order, map(alike.__getitem__, order)) for unit in plan]
-        units.sort(key=lambda unit: (unit.options == ONLY_USINGS, -size(unit.files)))
-        for unit, found in zip(units, pool.map(linter.lint, units), strict=True):
+        for unit, found in (part for parts in pool.map(linter.lint, units) for part in parts.items()):
             if arguments.verbose:
                 print("usings:" if unit.options == ONLY_USINGS else "unit:", linter.names(unit), flush=True)
             for finding in found:

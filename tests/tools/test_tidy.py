@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-CLANG_TIDY = os.environ.get("TRANCHE_CLANG_TIDY", "clang-tidy")
+CLANG_TIDY = os.environ.get("TRANCHE_CLANG_TIDY") or shutil.which("clang-tidy-22") or "clang-tidy"
 
 pytestmark = pytest.mark.skipif(not shutil.which(CLANG_TIDY), reason="needs clang-tidy, which `make lint` installs")
 
@@ -66,6 +66,18 @@ def test_files_merge_unless_they_clash_or_differ_in_flags(tidy):
     assert result.returncode == 0, result.stdout
 
 
+def test_a_clash_that_no_name_foretells_hides_no_finding(tidy):
+    files = {"src/a.h": "#pragma once\n#define OWN() static int n = 0\n", "src/c.cpp": HALF}
+    files |= {"src/a.cpp": '#include "a.h"\nOWN();\n' + NULL, "src/b.cpp": '#include "a.h"\nOWN();\n' + COPY}
+    result = tidy(files)
+    assert result.units == ["src/a.cpp src/c.cpp", "src/b.cpp"]
+    assert result.findings == {
+        ("src/a.cpp:5", "clang-analyzer-core.NullDereference"),
+        ("src/b.cpp:4", "performance-unnecessary-value-param"),
+        ("src/c.cpp:1", "bugprone-integer-division"),
+    }
+
+
 def test_a_source_that_the_build_merges_keeps_its_own_flags(tidy, tmp_path):
     unit = "build/Unity/unity_0_cxx.cxx"
     files = {"src/a.cpp": "", "src/b.cpp": "int b = OWN;\n", unit: f'#include "{tmp_path}/src/b.cpp"\n'}
@@ -118,6 +130,7 @@ def test_a_using_declaration_that_only_another_file_uses_is_found(tidy):
     )
     assert result.units == ["src/a.cpp src/b.cpp"]
     assert result.findings == {("src/a.cpp:2", "misc-unused-using-decls")}
+    assert re.findall(r"^usings: (.*)", result.stdout, re.MULTILINE) == ["src/a.cpp"]
     assert result.returncode == 1
 
 
