@@ -161,9 +161,11 @@ bool locked_by_another(const Fd& fd, off_t byte) {
 
 bool has_locks(const std::string& path) {
   const Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  // Running out of descriptors says nothing of the holder, and callers clear away what they find unlocked.
+  if (!fd) return (errno == EMFILE || errno == ENFILE) && exists(path);
   struct flock range = one_byte(0);
   range.l_len = 0;  // to the end, and beyond
-  return fd && fcntl(fd.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+  return fcntl(fd.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
 }
 
 }  // namespace tranche

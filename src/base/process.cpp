@@ -59,8 +59,10 @@ std::uint64_t ticks_now() {
 }
 
 bool alive(ProcessId process) {
-  const auto found = find_process(process.pid);
-  return found && found->id == process;
+  errno = 0;
+  if (const auto found = find_process(process.pid)) return found->id == process;
+  // With no descriptor to read /proc by, the PID has to do. Callers clear away what they take for dead.
+  return (errno == EMFILE || errno == ENFILE) && process.pid > 0 && (kill(process.pid, 0) == 0 || errno == EPERM);
 }
 
 bool known_childless(pid_t pid) { return read_file(text("/proc/{0}/task/{0}/children", pid)) == ""; }
@@ -97,7 +99,8 @@ void send_signal(ProcessId process, int signal) {
   // The descriptor pins the process, so it cannot be replaced between the check and the signal. Kernels before 5.3
   // and some sandboxes have only kill.
   const Fd pinned(static_cast<int>(syscall(SYS_pidfd_open, process.pid, 0)));
-  if (!alive(process)) return;
+  // Not alive(), which may go by the PID alone.
+  if (const auto found = find_process(process.pid); !found || found->id != process) return;
   if (pinned && (syscall(SYS_pidfd_send_signal, pinned.get(), signal, nullptr, 0) == 0 || errno == ESRCH)) return;
   kill(process.pid, signal);
 }

@@ -1,5 +1,5 @@
 find_package(rapidcheck REQUIRED)
-tranche_unit_test(base SOURCES units_test.cpp USES tranche_base rapidcheck)
+tranche_unit_test(base SOURCES process_test.cpp units_test.cpp USES tranche_base rapidcheck)
 tranche_unit_test(model SOURCES model_test.cpp USES tranche_model)
 tranche_unit_test(policy
   SOURCES admission_test.cpp apply_test.cpp boost_test.cpp loans_test.cpp memory_test.cpp plan_test.cpp queue_test.cpp seats_test.cpp
