@@ -116,7 +116,11 @@ const std::string& own_program() {
   static const std::string path = [] {
     std::array<char, PATH_MAX> buffer{};
     if (readlink("/proc/self/exe", buffer.data(), buffer.size() - 1) < 0) fail_errno("read", "/proc/self/exe");
-    return std::string(buffer.data());
+    // An upgrade has replaced the file, and the new one is the program to start.
+    constexpr std::string_view kUnlinked = " (deleted)";
+    std::string found = buffer.data();
+    if (found.ends_with(kUnlinked) && !exists(found)) found.resize(found.size() - kUnlinked.size());
+    return found;
   }();
   return path;
 }
