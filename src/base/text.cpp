@@ -60,10 +60,18 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 
 std::string quote(std::string_view value) {
   constexpr std::size_t kLongest = 300;
+  const auto byte_at = [&](std::size_t i) { return static_cast<unsigned char>(i < value.size() ? value[i] : 0); };
+  // Not within a character of UTF-8, which has up to three bytes after its first.
+  std::size_t end = std::min(value.size(), kLongest);
+  while (end > kLongest - 3 && (byte_at(end) & 0xc0U) == 0x80) --end;
   std::string result = "\"";
-  for (const char letter : value.substr(0, kLongest)) {
-    const auto byte = static_cast<unsigned char>(letter);
-    result += byte < 0x20 || byte == 0x7f ? text("\\x{:02x}", byte) : std::string(1, letter);
+  for (std::size_t i = 0; i < end; ++i) {
+    const unsigned char byte = byte_at(i);
+    if (byte == 0xc2 && (byte_at(i + 1) & 0xe0U) == 0x80) {  // terminals obey U+0080 to U+009F too
+      result += text("\\u{:04x}", byte_at(++i));
+    } else {
+      result += byte < 0x20 || byte == 0x7f ? text("\\x{:02x}", byte) : std::string(1, value[i]);
+    }
   }
   return result + (value.size() > kLongest ? "...\"" : "\"");
 }
@@ -79,7 +87,7 @@ std::string shell_word(const std::string& word) {
     return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
            std::string_view("%+,-./:=@_").find(letter) != std::string_view::npos;
   };
-  return std::ranges::all_of(word, plain) ? word : enclose(word, '\'', "'\\''");
+  return !word.empty() && std::ranges::all_of(word, plain) ? word : enclose(word, '\'', "'\\''");
 }
 
 std::string_view nearest(std::string_view word, const std::vector<std::string_view>& candidates) {

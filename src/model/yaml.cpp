@@ -92,7 +92,11 @@ bool needs_quotes(const std::string& value) {
 void emit(YAML::Emitter& out, const YAML::Node& node) {
   if (node.IsMap()) {
     out << (node.size() == 0 ? YAML::Flow : YAML::Block) << YAML::BeginMap;
-    for (const auto& entry : node) emit(out << YAML::Key << entry.first.Scalar() << YAML::Value, entry.second);
+    for (const auto& entry : node) {
+      out << YAML::Key;
+      if (needs_quotes(entry.first.Scalar())) out << YAML::DoubleQuoted;
+      emit(out << entry.first.Scalar() << YAML::Value, entry.second);
+    }
     out << YAML::EndMap;
   } else if (node.IsSequence()) {
     out << (node.size() == 0 ? YAML::Flow : YAML::Block) << YAML::BeginSeq;

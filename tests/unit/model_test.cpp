@@ -145,6 +145,7 @@ TEST(Patch, NewLimitDoesNotMoveLatencysDefaultRequest) {
 TEST(Codec, YamlKeepsStringsApartFromNumbersAndTruthValues) {
   EXPECT_EQ(json_to_yaml(R"({"a": "12", "b": 12, "c": "no", "d": null, "f": "x"})"),
             "a: \"12\"\nb: 12\nc: \"no\"\nd: null\nf: x\n");
+  EXPECT_EQ(json_to_yaml(R"({"NO": 1, "007": 2})"), "\"NO\": 1\n\"007\": 2\n");
 }
 
 }  // namespace

@@ -68,5 +68,14 @@ TEST(Duration, NeedsAUnit) {
 
 TEST(Text, QuotingKeepsAMessageOnOneLine) { EXPECT_EQ(quote("a\nb\x1b"), R"("a\x0ab\x1b")"); }
 
+TEST(Text, QuotingEscapesTheControlsBeyondAscii) { EXPECT_EQ(quote("\xc2\x9bK \xc2\xa3"), "\"\\u009bK \xc2\xa3\""); }
+
+TEST(Text, QuotingCutsBetweenCharacters) {
+  const std::string start(298, 'a');
+  EXPECT_EQ(quote(start + "\xe2\x82\xac"), '"' + start + "...\"");
+}
+
+TEST(Text, AnEmptyWordStaysAWordForAShell) { EXPECT_EQ(shell_word(""), "''"); }
+
 }  // namespace
 }  // namespace tranche
