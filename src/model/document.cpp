@@ -64,7 +64,8 @@ bool Field::boolean() const {
 double Field::real() const {
   double value = 0;
   const char* end = string().data() + string().size();
-  if (std::from_chars(string().data(), end, value).ptr != end) reject(quote(string()) + " is not a number");
+  const auto result = std::from_chars(string().data(), end, value);
+  if (result.ec != std::errc{} || result.ptr != end) reject(quote(string()) + " is not a number");
   return value;
 }
 

@@ -142,6 +142,12 @@ TEST(Patch, NewLimitDoesNotMoveLatencysDefaultRequest) {
   EXPECT_EQ(PartitionPatch{.compute_limit = kWholeShare}.applied_to(spec).requested_compute(), Share::percent(30));
 }
 
+TEST(Document, WhatIsNoNumberDoesNotReadAsZero) {
+  for (const char* yaml : {"''", "1e999"}) {
+    EXPECT_THAT(refusal([&] { Document::from_yaml(yaml, "file").root().real(); }), HasSubstr("is not a number"));
+  }
+}
+
 TEST(Codec, YamlKeepsStringsApartFromNumbersAndTruthValues) {
   EXPECT_EQ(json_to_yaml(R"({"a": "12", "b": 12, "c": "no", "d": null, "f": "x"})"),
             "a: \"12\"\nb: 12\nc: \"no\"\nd: null\nf: x\n");
