@@ -65,9 +65,10 @@ void GatewayProcess::recall() {
 }
 
 void GatewayProcess::renew() {
+  recall();
   if (!running() || !port_) return;
   try {
-    serve(port_);
+    move_to(port_);
   } catch (const Error& error) {
     log_line(text("the gateway is out of date, and cannot be replaced: {}", error.what()));
   }
@@ -75,6 +76,10 @@ void GatewayProcess::renew() {
 
 void GatewayProcess::serve(const std::optional<http::PortSettings>& port) {
   if (running()) recall();
+  move_to(port);
+}
+
+void GatewayProcess::move_to(const std::optional<http::PortSettings>& port) {
   if (!port) {
     retire();
     port_.reset();

@@ -22,9 +22,8 @@ class GatewayProcess {
   // Keeps the running gateway if nothing about it would change. Otherwise that one gives up its port and finishes its
   // streams, unless the new port is seen not to work.
   void serve(const std::optional<http::PortSettings>& port);
-  // Takes the last daemon's port as its own.
-  void recall();
-  // After that, replaces a running gateway whose program or certificate has changed. If it cannot, the port is kept.
+  // Takes the last daemon's port as its own, and replaces a running gateway whose program or certificate has changed.
+  // If it cannot, the port is kept.
   void renew();
 
   const std::optional<http::PortSettings>& port() const { return port_; }
@@ -35,6 +34,8 @@ class GatewayProcess {
   void end_all();
 
  private:
+  void recall();
+  void move_to(const std::optional<http::PortSettings>& port);
   std::string order_for(const http::PortSettings& port) const;
   std::string fingerprint_of(http::PortSettings port) const;
   void retire();

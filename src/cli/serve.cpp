@@ -161,7 +161,6 @@ void serve(const Context& context, const ServeFlags& flags) {
   if (!in_use || !flags.on_demand || tcp) {
     gateway_process.serve(tcp);
   } else if (!flags.for_shutdown) {
-    gateway_process.recall();
     gateway_process.renew();
   }
   const std::optional<http::PortSettings> port = gateway_process.port();
