@@ -41,8 +41,7 @@ int advise(const Context& context, const AdviseFlags& flags, const Flag& output)
     if (!advice.refusal.empty()) table.push_back({advice.isolation ? "NOT NOW" : "CAUSE", advice.refusal});
     print(table, advice.simulated);
   } else {
-    const std::string json = model::encode_advice(advice);
-    print(format == "json" ? model::indent_json(json) : model::json_to_yaml(json));
+    print_as(format, model::encode_advice(advice));
   }
   return advice.isolation ? 0 : kRefusal;
 }

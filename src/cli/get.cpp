@@ -172,13 +172,12 @@ int get(const Context& context, const GetFlags& flags) {
 
   const auto show = [&](const auto& items) {
     if (flags.output == "table") return print(tabulate(items), context.driver.simulate.has_value());
-    const std::string json = model::encode(items);
-    print(flags.output == "json" ? model::indent_json(json) : model::json_to_yaml(json));
+    print_as(flags.output, model::encode(items));
   };
   const client::Client client = connect(context);
   if (kind == "config") {
     if (flags.name) fail(Code::kInvalid, "there is one configuration; drop {}", quote(*flags.name));
-    print(flags.output == "json" ? model::indent_json(client.config()) : model::json_to_yaml(client.config()));
+    print_as(flags.output, client.config());
   }
   if (kind == "gpus" || kind == "instances" || kind == "profiles") {
     const std::vector<model::GpuReport> reports = client.gpus(flags.name);

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "model/document.h"
 
 namespace tranche::cli {
 
@@ -11,6 +12,10 @@ void print(std::string_view result) {
   if (std::fwrite(result.data(), 1, result.size(), stdout) != result.size() || std::fflush(stdout) != 0) {
     fail_errno("write to", "standard output");
   }
+}
+
+void print_as(std::string_view format, const std::string& json) {
+  print(format == "json" ? model::indent_json(json) : model::json_to_yaml(json));
 }
 
 void tell(std::string_view message) { std::fputs(text("{}{}\n", kMessagePrefix, message).c_str(), stderr); }

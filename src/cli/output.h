@@ -10,6 +10,8 @@ namespace tranche::cli {
 inline constexpr std::string_view kMessagePrefix = "tranche: ";
 
 void print(std::string_view result);
+// `format` is json or yaml.
+void print_as(std::string_view format, const std::string& json);
 void tell(std::string_view message);
 
 // In aligned columns. The first row is the heading.

@@ -26,8 +26,7 @@ int list_tokens(const Context& context, const TokenFlags& flags) {
   model::index_of_word(flags.output, {"table", "json", "yaml"});
   const std::vector<model::Token> tokens = connect(context).tokens();
   if (flags.output != "table") {
-    const std::string json = model::encode_tokens(tokens);
-    print(flags.output == "json" ? model::indent_json(json) : model::json_to_yaml(json));
+    print_as(flags.output, model::encode_tokens(tokens));
     return 0;
   }
   Table table{{"ID", "TENANT", "ACCOUNT", "CREATED", "BY", "REVOKED"}};

@@ -49,8 +49,7 @@ int usage(const Context& context, const UsageFlags& flags) {
   read_flag("--price", flags.price, query.price, model::parse_hourly_price);
   const model::UsageReport report = connect(context).usage(query);
   if (flags.output == "json" || flags.output == "yaml") {
-    const std::string json = model::encode(report);
-    print(flags.output == "json" ? model::indent_json(json) : model::json_to_yaml(json));
+    print_as(flags.output, model::encode(report));
     return 0;
   }
   const bool for_people = flags.output == "table";

@@ -126,9 +126,6 @@ Fd begin_connecting(Endpoint endpoint, std::uint16_t port) {
   set_option(connection, IPPROTO_TCP, TCP_KEEPINTVL, 5);
   set_option(connection, IPPROTO_TCP, TCP_KEEPCNT, 3);
   if (connect(connection.get(), endpoint.get(), endpoint.size) == 0 || errno == EINPROGRESS) return connection;
-  const int cause = errno;
-  close(connection.release());
-  errno = cause;
   return {};
 }
 
