@@ -24,16 +24,18 @@ bool could_take(const Card& card, const model::Partition& partition) {
 
 class Usher {
  public:
-  explicit Usher(Books books) : books_(std::move(books)), kept_for_(books_.cards.size()) {}
+  explicit Usher(Books books)
+      : books_(std::move(books)), hosts_mps_obstacle_(books_.mps_obstacle), kept_for_(books_.cards.size()) {}
 
   void serve(model::Partition& partition) {
     model::PartitionStatus& status = partition.status;
+    books_.mps_obstacle = mps_obstacle_of(partition);
     bool waits_for_room = false;
     try {
       books_.require_quota(partition);
       if (const auto setback = books_.setbacks.find(partition.name); setback != books_.setbacks.end())
         fail(Code::kRefused, "{}", setback->second);
-      waits_for_room = !books_.mps_setbacks.contains(partition.name);
+      waits_for_room = true;
       model::PartitionStatus admitted = admit_in_turn(partition, books_.snapshot(partition.tenant));
       admitted.lifetime = status.lifetime;
       admitted.created = status.created;
@@ -51,10 +53,12 @@ class Usher {
   const std::optional<memory::Vacancy>& vacancy() const { return vacancy_; }
 
  private:
+  std::string mps_obstacle_of(const model::Partition& partition) {
+    if (const auto own = books_.mps_setbacks.find(partition.name); own != books_.mps_setbacks.end()) return own->second;
+    return hosts_mps_obstacle_.empty() ? books_.mps_obstacles[partition.account] : hosts_mps_obstacle_;
+  }
+
   model::PartitionStatus admit_in_turn(const model::Partition& partition, Snapshot snapshot) {
-    if (snapshot.mps_obstacle.empty()) snapshot.mps_obstacle = books_.mps_obstacles[partition.account];
-    if (const auto own = books_.mps_setbacks.find(partition.name); own != books_.mps_setbacks.end())
-      snapshot.mps_obstacle = own->second;
     model::PartitionStatus status = admit(partition, snapshot);
     const auto kept =
         std::ranges::find_if(status.gpus, [&](const model::Placement& part) { return !kept_for_[part.index].empty(); });
@@ -109,7 +113,8 @@ class Usher {
     }
   }
 
-  Books books_;
+  Books books_;  // with the MPS obstacle of the partition that is being served
+  const std::string hosts_mps_obstacle_;
   std::vector<std::string> kept_for_;  // by card
   std::optional<memory::Vacancy> vacancy_;
 };

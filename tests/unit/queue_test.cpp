@@ -106,6 +106,23 @@ TEST(Queue, NobodyIsHeldUpByAQuotaOrByWhatCanNeverFit) {
   EXPECT_THAT(served[0].status.reason, HasSubstr("quota"));
 }
 
+TEST(Queue, OnlyThoseThatCanDoWithoutMpsKeepTheirPlaceWhileItFails) {
+  Partition first = pending("first", 8);
+  first.account = "ann";
+  Books of_account = holding({10}), of_its_own = holding({10});
+  of_account.mps_obstacles["ann"] = of_its_own.mps_setbacks["first"] = "its server does not start";
+  for (const Books& books : {of_account, of_its_own}) {
+    first.spec.isolation = model::Isolation::kMps;
+    const Partitions served = serve_queue({first, pending("small", 1)}, books).partitions;
+    EXPECT_THAT(admitted(served), ElementsAre("small"));
+    EXPECT_THAT(served[0].status.reason, HasSubstr("its server does not start"));
+    EXPECT_EQ(served[1].status.isolation, model::Isolation::kMps);
+
+    first.spec.isolation = model::Isolation::kAuto;
+    EXPECT_THAT(admitted(serve_queue({first, pending("small", 1)}, books).partitions), ElementsAre());
+  }
+}
+
 TEST(Queue, AdmissionKeepsTheAgeAndLifetimeAndDropsTheReason) {
   Partition partition = pending("a", 1);
   partition.status.created = "yesterday";
