@@ -2,7 +2,7 @@
 
 import pytest
 
-from .fleet import ENGINE, Fleet, cards
+from .fleet import ENGINE, FREE, Fleet, cards
 
 DAY, NIGHT = [80] * 12 + [5] * 12, [5] * 12 + [80] * 12
 
@@ -96,6 +96,11 @@ def test_the_gpus_of_one_pod_stay_apart_and_on_their_node(rightsize):
 def test_models_are_packed_apart(rightsize):
     report = rightsize.of(Fleet().add(0, "a").add(1, "b", modelName="NVIDIA L4"))
     assert [pool["neededGpus"] for pool in report["fleet"]["pools"]] == [1, 1]
+
+
+def test_untrusted_replicas_on_cards_of_one_name_and_two_sizes_stay_where_they_are(rightsize):
+    fleet = Fleet().add(0, "a-0", metrics={FREE: 32000}).add(1, "a-1", metrics={FREE: 73000})
+    assert rightsize.of(fleet, "--untrusted", "ml/*")["fleet"]["neededGpus"] == 2
 
 
 @pytest.mark.parametrize("steps", [20, 1])

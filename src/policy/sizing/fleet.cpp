@@ -67,7 +67,9 @@ void add_load(Demand& demand, const Observations& fleet, const CardModel* model,
   const bool sized = bytes && advice.compute && card_bytes > 0;
   const bool isolated = advice.trust != model::Trust::kTrusted || !series.instance.empty();
 
-  const MigProfile* profile = sized && isolated && !is_rank ? advice.profile : nullptr;
+  // Cards of one name can differ in memory, so the advised profile may be one that this card lacks.
+  const bool gets_advised = sized && isolated && !is_rank && advice.profile != nullptr && model != nullptr;
+  const MigProfile* profile = gets_advised ? model->profile(advice.profile->name) : nullptr;
   if (profile == nullptr && model != nullptr) profile = model->profile(series.profile);
 
   Load load{series.from, kFullCard, std::vector<std::uint16_t>(to - series.from, kFullCard), profile != nullptr};
