@@ -98,6 +98,12 @@ def test_models_are_packed_apart(rightsize):
     assert [pool["neededGpus"] for pool in report["fleet"]["pools"]] == [1, 1]
 
 
+def test_nothing_moves_between_nameless_cards_of_two_sizes_behind_one_of_unknown_size(rightsize):
+    fleet = Fleet().add(0, "unknown", modelName="").add(1, "small", 4000, modelName="", metrics={FREE: 12000})
+    fleet.add(2, "large", 30000, modelName="", metrics={FREE: 51000})
+    assert rightsize.of(fleet)["fleet"]["freedGpus"] == []
+
+
 def test_untrusted_replicas_on_cards_of_one_name_and_two_sizes_stay_where_they_are(rightsize):
     fleet = Fleet().add(0, "a-0", metrics={FREE: 32000}).add(1, "a-1", metrics={FREE: 73000})
     assert rightsize.of(fleet, "--untrusted", "ml/*")["fleet"]["neededGpus"] == 2

@@ -178,10 +178,12 @@ FleetPlan plan_fleet(const Observations& fleet, const Attribution& attribution, 
   std::set<std::string> kept_nodes, thinned_nodes;
   for (auto& [model, demand] : demands) {
     // Cards with no name may be of any model, so nothing moves between them unless their memory is the same.
-    const auto differs = [&, &first = fleet.cards[demand.cards.front()]](std::size_t card) {
-      return std::abs(fleet.cards[card].memory_mib / first.memory_mib - 1) > 0.05;
-    };
-    const bool mixed = std::ranges::any_of(demand.cards, differs);
+    float least_mib = kUnknown, most_mib = kUnknown;
+    for (const std::size_t card : demand.cards) {
+      least_mib = std::fmin(least_mib, fleet.cards[card].memory_mib);
+      most_mib = std::fmax(most_mib, fleet.cards[card].memory_mib);
+    }
+    const bool mixed = most_mib > 1.05F * least_mib;
     const Packing packing = pack(demand.loads, fleet.steps);
     Pool pool{model, demand.cards.size(), demand.cards.size(), std::min(packing.lower_bound, demand.cards.size())};
     std::set<std::size_t> kept(demand.cards.begin(), demand.cards.end());
