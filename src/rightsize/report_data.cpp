@@ -67,7 +67,7 @@ Json fleet_json(const Report& report) {
       {"meanComputePercent", plan.mean_percent},
       {"gpuHours", plan.gpu_hours},
       {"wastedGpuHours", wasted},
-      {"pricePerGpuHour", report.price},
+      {"pricePerGpuHour", report.price ? Json::finished(text("{}", *report.price)) : std::nullopt},  // unrounded
       {"wastedCost", report.cost_of(wasted)},
       {"wastedCostPerMonth", report.wasted_per_month()},
       {"savingPerMonth", report.saved_per_month()},

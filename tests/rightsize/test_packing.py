@@ -19,6 +19,10 @@ def test_twenty_gpus_at_five_percent_for_a_month(rightsize, steps, step):
     assert "$94,118" in rightsize.cli("--from", "input", "--price", "6.88").stdout
 
 
+def test_a_price_keeps_its_fractions_of_a_cent(rightsize):
+    assert rightsize.of(Fleet().add(0, "a"), "--price", "0.526")["fleet"]["pricePerGpuHour"] == 0.526
+
+
 @pytest.mark.parametrize(("step", "hours"), [(15, 4), (45, 10), (420, 168), (900, 336)])
 def test_gpu_hours_do_not_depend_on_the_rate_of_sampling(rightsize, step, hours):
     fleet = rightsize.of(Fleet(hours * 3600 // step, step).add(0, "a", util=5))["fleet"]
