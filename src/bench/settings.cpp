@@ -13,16 +13,25 @@ namespace {
 
 constexpr std::size_t kMostStreams = 1'000;
 
+// YAML has .5 and 007, which JSON lacks. The digits are kept, since a seed may have more than a double holds.
+std::optional<std::string> json_number(std::string_view spelling) {
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  const char* sign = spelling.starts_with('-') ? "-" : "";
+  if (spelling.starts_with('-')) spelling.remove_prefix(1);
+  if (spelling.empty() || spelling.starts_with('-') || !is_digit(spelling.back())) return std::nullopt;
+  double number = 0;
+  const char* end = spelling.data() + spelling.size();
+  if (std::from_chars(spelling.data(), end, number).ptr != end) return std::nullopt;
+  while (spelling.size() > 1 && spelling[0] == '0' && is_digit(spelling[1])) spelling.remove_prefix(1);
+  return text("{}{}{}", sign, spelling.starts_with('.') ? "0" : "", spelling);
+}
+
 // YAML's scalars reach us without their types, so what looks like a number or a truth value is taken for one.
 std::string as_json(const model::Field& field) {
   if (field.is_null()) return "null";
   if (field.is_scalar()) {
     const std::string& value = field.string();
-    double number = 0;
-    const char* end = value.data() + value.size();
-    const bool numeric = !value.empty() && std::isdigit(static_cast<unsigned char>(value.back())) != 0 &&
-                         std::from_chars(value.data(), end, number).ptr == end;
-    return numeric || value == "true" || value == "false" ? value : model::json_string(value);
+    return value == "true" || value == "false" ? value : json_number(value).value_or(model::json_string(value));
   }
   std::vector<std::string> parts;
   if (field.is_map()) {

@@ -127,6 +127,12 @@ def test_extra_fields_merge_and_null_removes(bench, server):
     assert body == {"model": "good", "stream": True, "seed": 5, "stop": ["{}"]}
 
 
+def test_a_plans_numbers_are_spelled_as_json(bench, server):
+    (bench.directory / "plan.yaml").write_text(f"streams: [{{extra: {{n: [.5, -.5, 007, 0, 1e-3, {2**63 + 1}]}}}}]")
+    bench.json(rate=10, plan="plan.yaml")
+    assert server.bodies()[0]["n"] == [0.5, -0.5, 7, 0, 0.001, 2**63 + 1]
+
+
 def test_a_reply_that_is_not_streamed_has_no_tpot(bench):
     request = bench.json(rate=10, extra='{"stream": false}')["requests"][0]
     assert (request["outcome"], request["outputTokens"], request["tpotMs"]) == ("completed", 4, None)
