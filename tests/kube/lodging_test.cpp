@@ -167,6 +167,20 @@ TEST(Fractions, ABadValueIsRefusedWithItsKey) {
   }
 }
 
+TEST(Fractions, AnUncappedContainerIsFoundInAnotherPartOfTheCensusThanItsPod) {
+  const Json pod = pod_with({{cluster::fraction_key("main", "gpu-memory.request"), "4Gi"}});
+  Census census;
+  Census::Part first{.uncapped = {{"before", "b", "main"}, {"sidecar", "a", "logs"}}, .more = true};
+  first.pods["a"] = pod;
+  EXPECT_TRUE(census.take(first).empty());
+  Census::Part last{.uncapped = {{"after", "a", "main"}, {"podless", "c", "main"}}};
+  last.pods["b"] = pod;
+  std::vector<std::string> ids;
+  for (const Census::Stray& stray : census.take(last)) ids.push_back(stray.container.id);
+  EXPECT_THAT(ids, ElementsAre("before", "after"));
+  EXPECT_TRUE(census.take({}).empty());
+}
+
 TEST(Resizing, StaysWithinTheAllotmentThatTheMemoKeeps) {
   const Lodging given = fraction({{"gpu-memory.limit", "8Gi"}});
   const model::Partition small = resized(given, pod_with({{"tranche/memory", "6Gi"}, {"tranche/memory.main", "2Gi"}}));

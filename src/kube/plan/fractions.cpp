@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 #include "base/state_directory.h"
 
@@ -81,6 +82,20 @@ Lodging lodge_fraction(const Json& pod, const std::string& container, const std:
   allotment.compute_limit = portion;
   set_strategy(strategy, false, false, lodging.partition.spec);
   return lodging;
+}
+
+std::vector<Census::Stray> Census::take(Part part) {
+  so_far_.pods.merge(part.pods);
+  so_far_.uncapped.insert(so_far_.uncapped.end(), part.uncapped.begin(), part.uncapped.end());
+  if (part.more) return {};
+  const Part whole = std::exchange(so_far_, {});
+  std::vector<Stray> strays;
+  for (const Container& container : whole.uncapped) {
+    const auto pod = whole.pods.find(container.sandbox);
+    if (pod != whole.pods.end() && cluster::asks_for_fraction(pod->second, container.name))
+      strays.push_back({pod->second, container});
+  }
+  return strays;
 }
 
 }  // namespace tranche::kube

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/socket.h"
-#include "kube/plan/fractions.h"
 #include "kube/services/inquiries.h"
 #include "kube/services/messages.h"
 #include "kube/services/nri_link.h"
@@ -86,6 +85,7 @@ model::Check NriService::sync() {
 }
 
 void NriService::connect() {
+  census_ = {};
   try {
     Fd socket = connect_socket(context_.site.nri_socket);
     if (!socket) fail(Code::kUnavailable, "nobody listens on the chart's host.nriSocket; turn NRI on in the runtime");
@@ -108,19 +108,18 @@ std::string NriService::answer(const std::string& method, const std::string& req
 // A runtime starts containers without a plugin that is away, and NVIDIA's may then give them every card.
 std::string NriService::take_census(const std::string& request) {
   const auto census = parsed<pb::NriCensus>(request);
-  for (const pb::NriPod& sandbox : census.pods()) {
-    const Json pod = as_object(sandbox);
-    for (const pb::NriContainer& container : census.containers()) {
-      if (container.pod_id() != sandbox.id() || container.state() == kStopped ||
-          !cluster::asks_for_fraction(pod, container.name()) || is_capped(container)) {
-        continue;
-      }
-      context_.warn(
-          pod, "GpuFractionMissing",
-          text("stopping the container {}, which started while Tranche was away and so has no cap", container.name()));
-      // The runtime waits for this answer, and may be about to start it.
-      stopper_.post([this, id = container.id()] { stop_container(context_.site.cri_socket, id); }, 1s);
-    }
+  Census::Part part{.more = census.more()};
+  for (const pb::NriPod& sandbox : census.pods()) part.pods[sandbox.id()] = as_object(sandbox);
+  for (const pb::NriContainer& container : census.containers()) {
+    if (container.state() != kStopped && !is_capped(container))
+      part.uncapped.push_back({container.id(), container.pod_id(), container.name()});
+  }
+  for (const Census::Stray& stray : census_.take(std::move(part))) {
+    context_.warn(stray.pod, "GpuFractionMissing",
+                  text("stopping the container {}, which started while Tranche was away and so has no cap",
+                       stray.container.name));
+    // The runtime waits for this answer, and may be about to start it.
+    stopper_.post([this, id = stray.container.id] { stop_container(context_.site.cri_socket, id); }, 1s);
   }
   if (!census.more()) trouble_.set("");
   pb::NriCensusReply reply;

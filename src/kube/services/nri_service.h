@@ -3,6 +3,7 @@
 
 #include "base/guarded.h"
 #include "kube/node/context.h"
+#include "kube/plan/fractions.h"
 
 namespace tranche::kube {
 
@@ -24,6 +25,7 @@ class NriService {
   Context& context_;
   bool started_ = false;
   Guarded<std::string> trouble_{"it is connecting"};  // empty while the runtime asks it about containers
+  Census census_;                                     // of the present connection, and for its thread
   Worker provider_{"fractions"};
   Worker stopper_{"strays"};
 };
