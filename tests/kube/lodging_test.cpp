@@ -112,9 +112,28 @@ TEST_F(Claims, BadMpsSettingsAreRefused) {
 
 TEST(Replicas, AreSpreadOverCardsAndNamedInAnyOrder) {
   const ReplicaIds available{"a::0", "b::0", "b::1", "b::2"};
-  EXPECT_THAT(prefer_replicas(available, {}, 1), ElementsAre("b::2"));
-  EXPECT_THAT(prefer_replicas(available, {"b::0"}, 3), ElementsAre("b::0", "a::0", "b::2"));
+  EXPECT_THAT(prefer_replicas(available, {}, 1, {}), ElementsAre("b::2"));
+  EXPECT_THAT(prefer_replicas(available, {"b::0"}, 3, {}), ElementsAre("b::0", "a::0", "b::2"));
   EXPECT_EQ(partition_of_replicas({"a::0", "b::0"}), partition_of_replicas({"b::0", "a::0"}));
+}
+
+TEST(Replicas, ArePreferredWhereOneContainerCanUseThemTogether) {
+  const auto offers = catalogue("{sharing: {clients: 2}, overrides: [{gpus: 0, mig: 3g.20gb, clients: 4}]}",
+                                {handed_over(card(0)), card(1)})
+                          .offers;
+  ReplicaIds available;
+  for (const Offer& offer : offers) {
+    for (unsigned number = 0; number < offer.replicas(); ++number) available.push_back(replica_id(offer, number));
+  }
+  available.erase(available.begin());
+  const auto all_on = [&](unsigned count, std::size_t offer) {
+    return testing::AllOf(testing::SizeIs(count), testing::Each(testing::StartsWith(offers.at(offer).id + "::")));
+  };
+  EXPECT_THAT(prefer_replicas(available, {}, 1, offers), all_on(1, 1));
+  EXPECT_THAT(prefer_replicas(available, {}, 2, offers), all_on(2, 2));
+  EXPECT_THAT(prefer_replicas(available, {}, 3, offers), all_on(3, 1));
+  EXPECT_THAT(prefer_replicas(available, {available.front()}, 2, offers), all_on(2, 0));
+  EXPECT_EQ(prefer_replicas(available, {}, 5, offers).size(), 5);  // for Allocate to refuse, with the cause
 }
 
 TEST(Replicas, OfTwoInstancesAreRefused) {

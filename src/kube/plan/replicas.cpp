@@ -23,6 +23,22 @@ std::vector<Portion> portions_of(const ReplicaIds& ids, const std::vector<Offer>
   return portions;
 }
 
+ReplicaIds spread(const ReplicaIds& available, ReplicaIds chosen, std::size_t count) {
+  std::map<std::string, ReplicaIds> left;
+  for (const std::string& id : available) {
+    if (std::ranges::count(chosen, id) == 0) left[device_of(id)].push_back(id);
+  }
+  while (chosen.size() < count && !left.empty()) {
+    const auto best = std::ranges::min_element(left, {}, [&](const auto& device) {
+      return std::pair(std::ranges::count(chosen, device.first, device_of), -std::ssize(device.second));
+    });
+    chosen.push_back(best->second.back());
+    best->second.pop_back();
+    if (best->second.empty()) left.erase(best);
+  }
+  return chosen;
+}
+
 }  // namespace
 
 std::string replica_id(const Offer& offer, unsigned number) { return text("{}::{}", offer.id, number); }
@@ -47,20 +63,22 @@ std::string partition_of_replicas(ReplicaIds ids) {
   return "replica-" + digest(join(ids, " "));
 }
 
-ReplicaIds prefer_replicas(const ReplicaIds& available, ReplicaIds chosen, std::size_t count) {
-  std::map<std::string, ReplicaIds> left;
-  for (const std::string& id : available) {
-    if (std::ranges::count(chosen, id) == 0) left[device_of(id)].push_back(id);
+ReplicaIds prefer_replicas(const ReplicaIds& available, const ReplicaIds& required, std::size_t count,
+                           const std::vector<Offer>& offers) {
+  const auto instance_of = [&](const std::string& id) {
+    const auto offer = std::ranges::find(offers, device_of(id), &Offer::id);
+    return offer != offers.end() && offer->instance ? offer->id : "";
+  };
+  std::map<std::string, ReplicaIds> by_instance;  // the whole cards come first
+  for (const std::string& id : available) by_instance[instance_of(id)].push_back(id);
+  const ReplicaIds* best = nullptr;
+  for (const auto& [instance, ids] : by_instance) {
+    const bool will_do =
+        count > 1 && ids.size() >= count && std::ranges::count(required, instance, instance_of) == std::ssize(required);
+    if (will_do && (best == nullptr || ids.size() > best->size())) best = &ids;
+    if (will_do && instance.empty()) break;
   }
-  while (chosen.size() < count && !left.empty()) {
-    const auto best = std::ranges::min_element(left, {}, [&](const auto& device) {
-      return std::pair(std::ranges::count(chosen, device.first, device_of), -std::ssize(device.second));
-    });
-    chosen.push_back(best->second.back());
-    best->second.pop_back();
-    if (best->second.empty()) left.erase(best);
-  }
-  return chosen;
+  return spread(best != nullptr ? *best : available, required, count);
 }
 
 Lodging lodge_replicas(ReplicaIds ids, const Json& pod, const std::string& container, const std::vector<Offer>& offers,

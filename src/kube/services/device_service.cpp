@@ -21,12 +21,13 @@ pb::PluginOptions plugin_options() {
 
 ReplicaIds ids_in(const auto& field) { return {field.begin(), field.end()}; }
 
-std::string prefer(const std::string& request) {
+std::string prefer(const std::string& request, const std::vector<Offer>& offers) {
   const auto choices = parsed<pb::Choices>(request);
   pb::IdsOfContainers reply;
   for (const auto& choice : choices.containers()) {
     pb::Ids& preferred = *reply.add_containers();
-    for (const std::string& id : prefer_replicas(ids_in(choice.available()), ids_in(choice.required()), choice.count()))
+    for (const std::string& id :
+         prefer_replicas(ids_in(choice.available()), ids_in(choice.required()), choice.count(), offers))
       preferred.add_ids(id);
   }
   return reply.SerializeAsString();
@@ -100,7 +101,8 @@ void DeviceService::listen(const std::string& socket) {
                    RpcServer::unary([](const std::string&) { return plugin_options().SerializeAsString(); })},
                   {service + "ListAndWatch",
                    [this](const std::string&, RpcServer::Replies& replies) { stream_devices(replies); }},
-                  {service + "GetPreferredAllocation", RpcServer::unary(prefer)},
+                  {service + "GetPreferredAllocation",
+                   RpcServer::unary([this](const std::string& request) { return prefer(request, context_.offers()); })},
                   {service + "Allocate", RpcServer::unary(std::bind_front(&DeviceService::allocate, this))},
                   {service + "PreStartContainer", RpcServer::unary(std::bind_front(&DeviceService::pre_start, this))}});
 }
