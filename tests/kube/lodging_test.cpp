@@ -144,6 +144,24 @@ TEST(Replicas, OfTwoInstancesAreRefused) {
               HasSubstr("only one MIG"));
 }
 
+TEST(Replicas, OfCardsWithDifferentSettingsKeepToTheSharedAndEnforcedOne) {
+  const auto lodged = [](const std::string& exception) {
+    const auto offers =
+        catalogue("{sharing: {clients: 4}, overrides: [{" + exception + "}]}", {card(0), card(1)}).offers;
+    std::vector<std::string> warnings;
+    return lodge_replicas({"GPU-0::0", "GPU-1::0"}, pod_with(), "main", offers, warnings);
+  };
+  const std::uint64_t share = catalogue("sharing: {clients: 4}").offers.at(0).replica_bytes();
+  for (const unsigned gpu : {0, 1}) {
+    const Allotment capped = lodged(text("gpus: {}, reportOnly: true", gpu)).allotment;
+    EXPECT_EQ(std::pair(capped.request_bytes, capped.limit_bytes), std::pair(share, share));
+    EXPECT_EQ(lodged(text("gpus: {}, clients: 1", gpu)).partition.spec.isolation, model::Isolation::kMps);
+  }
+  const Allotment reported = lodged("gpus: A100, reportOnly: true").allotment;
+  EXPECT_EQ(reported.report_above_bytes, share);
+  EXPECT_GT(reported.limit_bytes, 3 * share);
+}
+
 TEST(Replicas, OfTwoResourcesAreRefused) {
   Json pod = pod_with();
   const Json limits{{"nvidia.com/mig-1g.5gb", "1"}, {"nvidia.com/gpu", "1"}};

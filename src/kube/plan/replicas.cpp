@@ -95,12 +95,16 @@ Lodging lodge_replicas(ReplicaIds ids, const Json& pod, const std::string& conta
   allotment.way = Way::kDevicePlugin;
   allotment.source = first.resource;
   allotment.devices = std::move(ids);
-  const bool alone = first.replicas() == 1;
-  set_strategy(alone ? Strategy::kTimeSlicing : first.strategy, alone, first.instance.has_value(),
+  // Overrides can give its cards different settings, and it must keep to those that protect its neighbours.
+  const auto shared = std::ranges::find_if(portions, [](const Portion& one) { return one.offer->replicas() > 1; });
+  const bool alone = shared == portions.end();
+  set_strategy(alone ? Strategy::kTimeSlicing : shared->offer->strategy, alone, first.instance.has_value(),
                lodging.partition.spec);
   // These two borrow all that they use. An annotated card's holder may be a pod that only reserves it for fractions.
-  if (first.report_only) allotment.report_above_bytes = allotment.limit_bytes;
-  if (first.report_only || first.way == Way::kAnnotations) {
+  const auto is_report_only = [](const Portion& one) { return one.offer->report_only; };
+  const auto borrows = [&](const Portion& one) { return is_report_only(one) || one.offer->way == Way::kAnnotations; };
+  if (std::ranges::all_of(portions, borrows)) {
+    if (std::ranges::any_of(portions, is_report_only)) allotment.report_above_bytes = allotment.limit_bytes;
     allotment.request_bytes = kMiB;
     allotment.limit_bytes =
         std::ranges::min(portions, {}, [](const Portion& one) { return one.offer->memory_bytes; }).offer->memory_bytes;
