@@ -1,9 +1,11 @@
 // What the plugin finds on a node.
+#include <sys/socket.h>
 #include <sys/sysmacros.h>
 
 #include <filesystem>
 
 #include "base/file.h"
+#include "base/socket.h"
 #include "cards.h"
 #include "kube/node/staging.h"
 #include "kube/node/surroundings.h"
@@ -31,11 +33,11 @@ TEST(Cdi, ARuntimeThatWouldIgnoreItFails) {
 
 TEST(Rivals, OnlyAnnotationsCanGoBesideNvidiasDevicePlugin) {
   std::vector<Offer> offers = catalogue("sharing: {way: annotations}").offers;
-  EXPECT_EQ(yield_to({"nvidia-gpu.sock"}, offers).verdict, Verdict::kFailed);
+  EXPECT_EQ(yield_to({{"nvidia-gpu.sock"}}, offers).verdict, Verdict::kFailed);
   offers = catalogue("{sharing: {way: annotations}, countCards: false}").offers;
-  EXPECT_EQ(yield_to({"nvidia-gpu.sock"}, offers).verdict, Verdict::kOk);
+  EXPECT_EQ(yield_to({{"nvidia-gpu.sock"}}, offers).verdict, Verdict::kOk);
   EXPECT_EQ(offers.at(0).resource, "");
-  EXPECT_THAT(yield_to({"", "gpu.nvidia.com-reg.sock"}, offers).detail, HasSubstr("DRA driver"));
+  EXPECT_THAT(yield_to({{}, "gpu.nvidia.com-reg.sock"}, offers).detail, HasSubstr("DRA driver"));
   EXPECT_TRUE(offers.empty());
 }
 
@@ -70,6 +72,17 @@ class Host : public testing::Test {
 
   std::string root_ = "/tmp/tranche-host-XXXXXX";
 };
+
+TEST_F(Host, EachResourceOfNvidiasDevicePluginIsARival) {
+  std::vector<Fd> sockets;
+  for (const char* name : {"nvidia-gpu.sock", "nvidia-mig-1g.5gb.sock"})
+    ASSERT_EQ(listen(sockets.emplace_back(bind_socket(text("{}/{}", root_, name), SOCK_STREAM)).get(), 8), 0);
+  bind_socket(root_ + "/nvidia-mig-3g.20gb.sock", SOCK_STREAM);  // left behind
+  const Rivals rivals = find_rivals(root_, root_);
+  EXPECT_TRUE(rivals.has("nvidia.com/gpu"));
+  EXPECT_TRUE(rivals.has("nvidia.com/mig-1g.5gb"));
+  EXPECT_FALSE(rivals.has("nvidia.com/mig-3g.20gb"));
+}
 
 TEST_F(Host, TheOperatorsDriverComesBeforeGkesAndTheHosts) {
   EXPECT_EQ(found(), "none");

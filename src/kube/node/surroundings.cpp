@@ -15,16 +15,18 @@ std::string canonical_directory(const std::string& path) {
   return plain.starts_with("/var/run/") ? plain.substr(4) : plain;
 }
 
-std::string listener_in(const std::string& directory, std::string_view prefix) {
+std::vector<std::string> listeners_in(const std::string& directory, std::string_view prefix) {
+  std::vector<std::string> names;
   for (const std::string& name : list_directory(directory)) {
     if (!name.starts_with(prefix) || !name.ends_with(".sock")) continue;
     try {
-      if (connect_socket(text("{}/{}", directory, name), Patience::kNone)) return name;
+      if (connect_socket(text("{}/{}", directory, name), Patience::kNone)) names.push_back(name);
     } catch (const Error&) {
-      return name;  // it is too busy to accept
+      names.push_back(name);  // it is too busy to accept
     }
   }
-  return {};
+  std::ranges::sort(names);
+  return names;
 }
 
 }  // namespace
@@ -66,12 +68,14 @@ model::Check check_gates(const Gates& gates) {
 }
 
 Rivals find_rivals(const std::string& device_plugins, const std::string& plugin_registry) {
-  return {listener_in(device_plugins, "nvidia"), listener_in(plugin_registry, cluster::kDriverName)};
+  return {listeners_in(device_plugins, "nvidia"), join(listeners_in(plugin_registry, cluster::kDriverName), ", ")};
 }
 
 bool Rivals::has(const std::string& resource) const {
-  if (device_plugin.starts_with("nvidiaGPU")) return resource == kGpuResource;  // GKE's
-  return device_plugin == text("nvidia-{}.sock", resource.substr(resource.find('/') + 1));
+  return std::ranges::any_of(device_plugin, [&](const std::string& socket) {
+    if (socket.starts_with("nvidiaGPU")) return resource == kGpuResource;  // GKE's
+    return socket == text("nvidia-{}.sock", resource.substr(resource.find('/') + 1));
+  });
 }
 
 model::Check yield_to(const Rivals& rivals, std::vector<Offer>& offers) {
@@ -91,7 +95,7 @@ model::Check yield_to(const Rivals& rivals, std::vector<Offer>& offers) {
   return {name, Verdict::kFailed,
           text("its device plugin answers at {}, so Tranche offers nothing; keep that off this node, which "
                "under the GPU Operator takes the label nvidia.com/gpu.deploy.device-plugin=false",
-               rivals.device_plugin)};
+               join(rivals.device_plugin, ", "))};
 }
 
 }  // namespace tranche::kube

@@ -14,7 +14,7 @@ model::Check check_gates(const Gates& gates);
 
 // The sockets on which NVIDIA's plugins answer, if they run.
 struct Rivals {
-  std::string device_plugin;
+  std::vector<std::string> device_plugin;  // which has one for each resource
   std::string dra_driver;
 
   bool has(const std::string& resource) const;
