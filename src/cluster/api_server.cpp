@@ -1,6 +1,7 @@
 #include "cluster/api_server.h"
 
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 
 #include "base/error.h"
@@ -71,19 +72,23 @@ class KubectlProxy {
     if (!kubectl) fail(Code::kUnavailable, "kubectl is not on the PATH, and this is not a pod; install it");
     if (mkdtemp(directory_.data()) == nullptr) fail_errno("create", directory_);
     Environment environment = current_environment();
+    spawn_detached({{"/bin/sh", "-c", kWarden, directory_}, environment}, lifeline_.read_end,
+                   open_file("/dev/null", O_WRONLY));
     // It starts in the root directory.
     std::vector<std::string> configs = split(variable("KUBECONFIG").value_or(""), ":");
     for (std::string& config : configs) config = absolute_path(config);
     if (!configs.empty()) environment["KUBECONFIG"] = join(configs, ":");
     pid_ = spawn({{absolute_path(*kubectl), "proxy", "--unix-socket", socket()}, environment},
                  open_file(log(), O_WRONLY | O_CREAT));
+    tell_warden(std::to_string(pid_));
   }
   KubectlProxy(const KubectlProxy&) = delete;
   KubectlProxy& operator=(const KubectlProxy&) = delete;
   ~KubectlProxy() {
-    kill(pid_, SIGKILL);
+    kill(-pid_, SIGKILL);  // its group, since kubectl may be a wrapper
     wait_for(pid_);
     remove_tree(directory_);
+    tell_warden("ended");
   }
 
   void await() const {
@@ -98,9 +103,15 @@ class KubectlProxy {
   }
 
  private:
+  // The proxy has a session of its own, so a signal that ends this process would leave it running for good. The warden
+  // reads its PID, and ends it if the pipe then closes with no further word.
+  static constexpr const char* kWarden = R"(read -r pid && ! read -r word && kill -s KILL -- "-$pid"; rm -rf -- "$0")";
+
+  void tell_warden(const std::string& word) const { dprintf(lifeline_.write_end.get(), "%s\n", word.c_str()); }
   std::string log() const { return directory_ + "/log"; }
 
   std::string directory_ = "/tmp/tranche-kubectl-XXXXXX";
+  Pipe lifeline_;
   pid_t pid_ = 0;
 };
 
