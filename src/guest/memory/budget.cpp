@@ -52,10 +52,10 @@ CUresult charge_measured(unsigned gpu, std::uint64_t estimate, DriverCall call, 
   TRANCHE_TRY(charge(gpu, account::Kind::kDriver, estimate, call));
   meter::invalidate(gpu);
   meter::measure(gpu);
-  if (account::held(gpu, account::Kind::kDriver) <= before || !over_limit(gpu)) return CUDA_SUCCESS;
+  if (account::held(gpu, account::Kind::kDriver) <= before || !account::over_limit(gpu)) return CUDA_SUCCESS;
 
   reclaim(gpu);
-  if (!over_limit(gpu)) return CUDA_SUCCESS;
+  if (!account::over_limit(gpu)) return CUDA_SUCCESS;
   undo();
   account::set(gpu, account::Kind::kDriver, before);
   meter::measure(gpu);
@@ -92,7 +92,5 @@ bool far_over_limit(unsigned gpu) {
   const std::uint64_t most = std::max(account::limit(gpu), partition::grant().gpus[gpu].memory_tolerated_bytes.load());
   return wire::saturating_sub(account::partition_use(gpu), most) > kToleratedOvershootBytes;
 }
-
-bool over_limit(unsigned gpu) { return account::over_limit(gpu); }
 
 }  // namespace tranche::guest::budget

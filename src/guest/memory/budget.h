@@ -25,9 +25,7 @@ void reclaim(unsigned gpu);
 // Counts a refusal and returns the driver's own error for it.
 CUresult refuse();
 
-bool over_limit(unsigned gpu);
-
-// By more than such calls may take it.
+// Over its cap by more than the calls of charge_later() may take it.
 bool far_over_limit(unsigned gpu);
 
 }  // namespace tranche::guest::budget

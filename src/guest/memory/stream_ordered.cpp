@@ -126,7 +126,7 @@ CUresult allocate(CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstrea
     if (!result) continue;
     if (*result != CUDA_SUCCESS || pooled_bytes(*gpu) <= before) return *result;
     meter::measure(*gpu);
-    if (!budget::over_limit(*gpu)) return CUDA_SUCCESS;
+    if (!account::over_limit(*gpu)) return CUDA_SUCCESS;
 
     // The pool could not use its spare memory for this request.
     const RelaxedCapture relaxed;
