@@ -61,15 +61,14 @@ Suspension::Outcome Suspension::resume() {
   if (!suspending() && promise_) return outcome_;
   conclude("it was resumed meanwhile");
   Outcome outcome = expect();
-  if (awake()) {
-    conclude("");
-  } else if (phase_ == Phase::kSuspended) {
+  if (phase_ == Phase::kSuspended) {
     // The next daemon does not know of this command, but wakes it when it is wanted.
     link_.set_cause(SwapCause::kRoom);
     resume_waits_ = true;
-  } else {
+  } else if (!awake()) {
     turn_back();
   }
+  if (awake()) conclude("");  // nothing had moved, so tend() has nothing to wait for
   return outcome;
 }
 

@@ -53,5 +53,23 @@ TEST(Suspension, TheRestDoublesWithEachFailureInARow) {
   }
 }
 
+TEST(Suspension, AResumeThatOverrulesASuspendBeforeAnythingHasMovedIsAnsweredAtOnce) {
+  const Scratch scratch;
+  host::PartitionDirectory::create(scratch / "job", partition_of(kGiB));
+  host::PartitionDirectory directory(scratch / "job", 0);
+  Suspension suspension(directory.swap());
+  const auto answer = [](const Suspension::Outcome& outcome) -> std::string {
+    return outcome.wait_for(0s) == std::future_status::ready ? outcome.get() : "no answer";
+  };
+
+  const Suspension::Outcome overruled = suspension.suspend();
+  EXPECT_EQ(answer(suspension.resume()), "");
+  EXPECT_EQ(answer(overruled), "it was resumed meanwhile");
+
+  suspension.doze(wire::SwapCause::kIdle, "after a while");
+  EXPECT_EQ(answer(suspension.resume()), "");
+  EXPECT_TRUE(suspension.awake());
+}
+
 }  // namespace
 }  // namespace tranche::control
