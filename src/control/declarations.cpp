@@ -73,6 +73,9 @@ model::Applied Control::apply(model::Manifests manifests, bool dry_run, model::A
   open_to_users(plan.tenants);
   store_.write(std::move(batch), std::move(record)).get();
   reconciler_.call([&] { return reconciler_.enact(plan); }).get();
+  for (const auto* untried : {&plan.created, &plan.requeued}) {
+    for (const model::Partition& partition : *untried) setbacks_.erase(partition.name);
+  }
   serve_queue(survey);
 
   reconciler_.call([&] {

@@ -37,6 +37,7 @@ model::Partition Control::create_or_wait(model::Partition partition, pid_t creat
   });
   store_.add(partition).get();
   reconciler_.call([&] { reconciler_.enqueue(partition); });
+  setbacks_.erase(partition.name);  // of an earlier partition of that name
   serve_queue();
   return this->partition(partition.name);
 }

@@ -182,6 +182,22 @@ def test_an_instance_that_cannot_be_made_leaves_nothing_behind(tranche, card, fa
     eventually(lambda: states(tranche)["job"] == "Running")
 
 
+@pytest.mark.parametrize("way", ["change", "declare again", "run"])
+def test_the_pause_after_a_failure_ends_with_the_partition_that_failed(tranche, card, way):
+    faults.fail_mig_create(card.sim)
+    assert "the driver has no room" in applied(tranche, partition("job", "1Gi", isolation="mig"))
+    if way != "change":
+        assert tranche.cli("delete", "job").returncode == 0
+    if way == "run":
+        result = tranche.run("--name", "job", "--memory", "2Gi", "--wait", *MIG, command=["true"])
+        assert result.returncode == 0
+        said = result.stderr
+    else:
+        said = applied(tranche, partition("job", "2Gi", isolation="mig"))
+        assert states(tranche)["job"] == "Running"
+    assert "the driver has no room" not in said
+
+
 def test_a_partition_that_cannot_have_mps_in_its_instance_leaves_the_card_in_peace(make_tranche):
     card = Divided(make_tranche(env={"TRANCHE_SIM_WITHOUT": "mps"}))
     assert "asks for MPS" in applied(card.tranche, partition("job", "2Gi", isolation="mig-mps"))
