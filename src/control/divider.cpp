@@ -104,7 +104,7 @@ bool Divider::may_need_tidying() const {
     return handed_over_[gpu.index] && record_of(gpu.index) != MigRecord{};
   };
   const auto holds_instance = [](const MpsService* service) {
-    return is_of_instance(service) && exists(service->pipes());
+    return is_of_instance(service) && !service->is_at_rest();
   };
   return std::ranges::any_of(machine_.gpus(), has_record) || std::ranges::any_of(mps_.all(), holds_instance);
 }

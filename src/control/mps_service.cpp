@@ -118,7 +118,7 @@ void MpsService::stop() {
 
 void MpsService::rest() {
   const std::lock_guard lock(mutex_);
-  if (exists(pipes_)) wind_up();
+  if (!is_at_rest()) wind_up();
   // Instances come and go without end. The logs of one that has failed are what its error points to.
   if (scope_.starts_with("MIG-") && Clock::now() >= next_attempt_) {
     for (const std::string& directory : {shim_.directory(), logs_}) remove_tree(directory);
@@ -208,7 +208,11 @@ void MpsService::quit() const {
   const auto daemon = shim_.child();
   if (!daemon) return;
   try {
-    pools_ ? v3().quit() : control().quit();
+    if (exists(pipes_)) {
+      pools_ ? v3().quit() : control().quit();
+    } else {
+      send_signal(*daemon, SIGTERM);  // no request can reach it
+    }
   } catch (const Error& error) {
     log_line(error.what());
   }

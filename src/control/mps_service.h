@@ -18,7 +18,7 @@
 
 namespace tranche::control {
 
-// For any thread. All but running(), reachable(), pipes(), environment_of() and faulted() may block.
+// For any thread. All but running(), reachable(), is_at_rest(), pipes(), environment_of() and faulted() may block.
 class MpsService {
  public:
   // `visible` are the UUIDs of the devices that it serves, or none for all. With `pools` it is of MPS v3.
@@ -29,7 +29,8 @@ class MpsService {
 
   bool running() const { return shim_.child() && (!pools_ || exists(listing_)); }
   bool reachable() const { return running() && exists(pipes_); }  // cleaners of /var/tmp delete them
-  Environment environment_of(const std::string& pool) const;      // empty until it has been set up
+  bool is_at_rest() const { return !exists(pipes_) && !shim_.child(); }
+  Environment environment_of(const std::string& pool) const;  // empty until it has been set up
   bool has_v3() const;
   const std::string& pipes() const { return pipes_; }
 

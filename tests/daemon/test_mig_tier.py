@@ -1,6 +1,7 @@
 """Partitions in MIG instances, which are made and removed on demand."""
 
 import os
+import shutil
 
 import pytest
 
@@ -9,7 +10,7 @@ from daemon.steps import daemon_pid, kill, reasons, the_line
 from support import faults, gpu, marks, mig
 from support.gpu import GiB
 from support.manifests import applied, apply, partition, states, tenant
-from support.tranche import eventually
+from support.tranche import eventually, processes_of
 
 MIG = ("--isolation", "mig")
 
@@ -215,6 +216,20 @@ def test_an_idle_mps_server_does_not_keep_anothers_instance(tranche):
     eventually(lambda: not list((tranche.state_dir / "mps").glob("*MIG*")))
     card.admin.call(mig.destroy, card.admin.call(mig.layout)[0]["id"])
     assert card.layout() == []
+
+
+@pytest.mark.parametrize("handed_over", ["all", None])
+def test_an_mps_daemon_whose_pipes_were_deleted_does_not_keep_its_instance(tranche, handed_over):
+    card = Divided(tranche, handed_over)
+    if not handed_over:
+        card.admin.call(mig.divide, ["1g.10gb"])
+    job = card.busy("job", "--memory", "1Gi", "--isolation", "mig-mps")
+    (pipes,) = tranche.state_dir.glob("mps-pipes-*")
+    shutil.rmtree(pipes)
+    job.close()
+    eventually(lambda: not any("nvidia-cuda-mps" in command for command in processes_of(tranche.state_dir).values()))
+    if handed_over:
+        eventually(lambda: card.layout() is None)
 
 
 def test_a_quota_counts_what_a_partition_keeps_from_others(tranche, card):
