@@ -47,8 +47,7 @@ bool DriverLimits::covers(const model::Partition& partition) const {
 DriverLimits::Wanted DriverLimits::wanted_for(const model::Partition& partition) const {
   Wanted wanted{partition.generation};
   for (const model::Placement& part : partition.status.gpus) {
-    const std::uint64_t granted = std::max(part.memory_limit_bytes, part.memory_tolerated_bytes);
-    wanted.bytes[part.index] = std::min(granted + host::kToleranceBytes, machine_.gpus()[part.index].total_bytes);
+    wanted.bytes[part.index] = std::min(host::most_held_on(part), machine_.gpus()[part.index].total_bytes);
   }
   return wanted;
 }

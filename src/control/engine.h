@@ -21,7 +21,7 @@ namespace tranche::control {
 
 class Engine {
  public:
-  // What it needs of the reconciler. Only `leases`, `wake` and `prepare_limit` are used from other threads.
+  // What it needs of the reconciler. Only `leases`, `wake` and `prepare_cgroup` are used from other threads.
   struct Host {
     const Machine& machine;
     std::set<std::uint16_t>& ports;  // of all engines

@@ -24,9 +24,7 @@ constexpr Duration kFirstRest = 2s;
 constexpr Duration kLongestRest = 32s;
 
 // A guest can write any figure, and must not push its neighbours out with more than it could hold.
-std::uint64_t most_held_on(const model::Placement& placement) {
-  return std::max(placement.memory_limit_bytes, placement.memory_tolerated_bytes) + host::kToleranceBytes;
-}
+using host::most_held_on;
 
 std::uint64_t within_reason(const LivePartition& live, std::uint64_t bytes) {
   std::uint64_t most = 0;

@@ -46,7 +46,7 @@ struct Attendance {
 
 class PartitionDirectory {
  public:
-  // `gpus` are all of the host's, by index. Another account as `owner` gets only the files that it must write.
+  // Another account as `owner` gets only the files that it must write.
   static void create(const std::string& path, const model::Partition& partition, uid_t owner = geteuid());
 
   // The partition as it was admitted, for a daemon whose database has lost it. Nothing if that cannot be read.

@@ -90,8 +90,7 @@ std::optional<Finding> Watchdog::review_sum(const model::Placement& placement, c
     sum += presence.use.bytes;
     if (largest == nullptr || presence.use.bytes > largest->use.bytes) largest = &presence;
   }
-  if (largest == nullptr ||
-      sum <= std::max(placement.memory_limit_bytes, placement.memory_tolerated_bytes) + kToleranceBytes) {
+  if (largest == nullptr || sum <= most_held_on(placement)) {
     over_since_.erase(placement.index);
     return std::nullopt;
   }

@@ -1,6 +1,7 @@
 // Holds what NVML shows of one partition against what it was granted. It only judges; others record and act.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -18,6 +19,11 @@ inline constexpr std::uint64_t kToleranceBytes = 256 * kMiB;
 inline constexpr Duration kTolerated = 1s;
 // Longer than a large context takes to end, during which only the ledger knows of it.
 inline constexpr Duration kUnseenFor = 5s;
+
+// The most that a partition can hold on one GPU and not be stopped for it.
+inline std::uint64_t most_held_on(const model::Placement& placement) {
+  return std::max(placement.memory_limit_bytes, placement.memory_tolerated_bytes) + kToleranceBytes;
+}
 
 // One of the partition's processes on one GPU.
 struct Presence {
