@@ -51,13 +51,7 @@ Fd open_file(const std::string& path, int flags, mode_t mode) {
   return fd;
 }
 
-Fd open_log(const std::string& path) {
-  constexpr off_t kLargestBytes = 8 << 20;
-  if (struct stat status{}; stat(path.c_str(), &status) == 0 && status.st_size > kLargestBytes) {
-    rename(path.c_str(), (path + ".1").c_str());
-  }
-  return open_file(path, O_WRONLY | O_CREAT | O_APPEND);
-}
+Fd open_log(const std::string& path) { return open_file(path, O_WRONLY | O_CREAT | O_APPEND); }
 
 std::optional<std::string> read_file(const std::string& path, std::size_t limit) {
   const Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));

@@ -41,7 +41,7 @@ struct Pipe {
 
 Fd open_file(const std::string& path, int flags, mode_t mode = 0600);
 
-// For appending. One that has passed 8 MiB becomes PATH.1 first.
+// For appending, so that rotate_logs can empty it meanwhile.
 Fd open_log(const std::string& path);
 
 // At most `limit` bytes of it. Where it cannot be read, errno says why.

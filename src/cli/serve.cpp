@@ -11,6 +11,7 @@
 #include "api/api.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/log_files.h"
 #include "base/socket.h"
 #include "cli/connect.h"
 #include "cli/exit_status.h"
@@ -184,7 +185,10 @@ void serve(const Context& context, const ServeFlags& flags) {
                   state.socket()));
     if (port) log_line(text("listening at {}", port->url()));
 
-    repeat_until(ending, [&] { be_present(state, lock, *server); });
+    repeat_until(ending, [&] {
+      be_present(state, lock, *server);
+      rotate_logs(state);
+    });
     api.flush_history();
     if (control.partitions().empty()) {
       control.shut_down();

@@ -44,7 +44,7 @@ void Shim::run(const std::vector<std::string>& arguments) const {
   // The last shim may still be recording its child's exit.
   if (!wait_until(2s, [&] { return try_lock(lock); })) fail(Code::kRefused, "another shim runs in {}", directory_);
 
-  const Fd output = open_file(log(), O_WRONLY | O_CREAT | O_APPEND);
+  const Fd output = open_log(log());
   const pid_t pid = spawn({arguments, current_environment()}, output);
   try {
     if (const auto process = find_process(pid))

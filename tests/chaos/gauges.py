@@ -6,9 +6,10 @@ from collections import defaultdict
 from chaos.host import memory_of, parent_of, resources_of
 from chaos.invariants import check_flat, check_swaps_left_only_slots
 
-# These grow by design: the audit log is never pruned, history has a budget of its own, and logs are text.
+# These grow by design: the audit log is never pruned, history has a budget of its own, and logs are rotated.
 GROWING = {f"{name}.db{suffix}" for name in ("state", "history") for suffix in ("", "-wal", "-shm")}
-GROWING |= {"daemon.log", "gateway.log", "mps/control.log", "mps/server.log", "mps/shim.log"}
+LOGS = ("daemon.log", "gateway.log", "mps/control.log", "mps/server.log", "mps/shim.log")
+GROWING |= {f"{name}{suffix}" for name in LOGS for suffix in ("", ".1")}
 # The first verb that starts a daemon makes it.
 START_LOCK = "start.lock"
 FEWEST_LOOKS, MOST_LOOKS = 8, 400
