@@ -49,5 +49,16 @@ TEST_F(Cores, AContainerOfVersionOneSeesItsGroupAtTheTop) {
   EXPECT_EQ(cores(), 1U);
 }
 
+TEST_F(Cores, TheControllerIsFoundWhateverItIsMountedWith) {
+  put("sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n");
+  put("sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "100000\n");
+  for (const std::string controllers : {"cpu", "cpu,cpuacct", "cpuacct,cpu"}) {
+    put("proc/self/cgroup", "5:cpuset:/other\n4:" + controllers + ":/job\n");
+    EXPECT_EQ(cores(), 1U) << controllers;
+  }
+  put("proc/self/cgroup", "5:cpuset:/job\n4:cpu:/other\n");
+  EXPECT_EQ(cores(), allowed_);
+}
+
 }  // namespace
 }  // namespace tranche::guest::swap

@@ -35,13 +35,24 @@ unsigned long take_number(std::string_view& text) {
   return value;
 }
 
+// Takes a field and its separator off the front.
+std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view field(text.data(), std::min(text.find(separator), text.size()));
+  text.remove_prefix(std::min(field.size() + 1, text.size()));
+  return field;
+}
+
 // A line of /proc/self/cgroup is "id:controllers:path", and version 2 names no controllers.
-std::string_view group_in(std::string_view lines, std::string_view marker) {
-  size_t start = lines.find(marker);
-  if (start != std::string_view::npos) start = lines.find('/', start);
-  if (start == std::string_view::npos) return "";
-  lines.remove_prefix(start);
-  return {lines.data(), std::min(lines.find('\n'), lines.size())};
+std::string_view group_in(std::string_view lines, std::string_view controller) {
+  while (!lines.empty()) {
+    std::string_view line = take_until(lines, '\n');
+    take_until(line, ':');
+    std::string_view controllers = take_until(line, ':');
+    do {
+      if (take_until(controllers, ',') == controller && line.starts_with('/')) return line;
+    } while (!controllers.empty());
+  }
+  return "";
 }
 
 // A container may see its own group at the top, so each level is tried.
@@ -62,12 +73,12 @@ unsigned usable_cores(const char* root) {
   Buffer listing;
   Buffer buffer;
   const std::string_view groups = read_file(listing, root, "/proc/self", "", "cgroup");
-  for_each_level(group_in(groups, "0::"), [&](std::string_view group) {
+  for_each_level(group_in(groups, ""), [&](std::string_view group) {
     std::string_view both = read_file(buffer, root, "/sys/fs/cgroup", group, "cpu.max");
     const unsigned long quota = take_number(both);
     keep_within(quota, take_number(both));
   });
-  for_each_level(group_in(groups, ":cpu,"), [&](std::string_view group) {
+  for_each_level(group_in(groups, "cpu"), [&](std::string_view group) {
     const auto number_in = [&](const char* name) {
       std::string_view text = read_file(buffer, root, "/sys/fs/cgroup/cpu", group, name);
       return take_number(text);
