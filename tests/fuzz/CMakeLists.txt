@@ -1,4 +1,6 @@
-add_library(fuzz_targets STATIC documents.cpp host.cpp kube.cpp metrics.cpp spellings.cpp streams.cpp target.cpp)
+set(guest ${PROJECT_SOURCE_DIR}/src/guest)
+add_library(fuzz_targets STATIC documents.cpp guest.cpp host.cpp kube.cpp metrics.cpp reports.cpp spellings.cpp streams.cpp
+  target.cpp ${guest}/link/uuids.cpp ${guest}/swap/cores.cpp)
 target_compile_options(fuzz_targets PRIVATE -O0)
 target_link_libraries(fuzz_targets PUBLIC tranche_bench tranche_device tranche_kube tranche_profile tranche_rightsize)
 if(TARGET tranche_nri)

@@ -33,6 +33,7 @@ struct OwnDirectory {
 Targets all_targets() {
   Targets all;
   for (const auto some : {spelling_targets, document_targets, stream_targets, metrics_targets, host_targets,
+                          guest_targets, report_targets,
 #ifdef TRANCHE_FUZZ_NRI
                           nri_targets,
 #endif

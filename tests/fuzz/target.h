@@ -22,6 +22,8 @@ Targets document_targets();
 Targets stream_targets();
 Targets metrics_targets();
 Targets host_targets();
+Targets guest_targets();
+Targets report_targets();
 Targets kube_targets();
 Targets nri_targets();  // only where tranche-kube is built
 Targets all_targets();

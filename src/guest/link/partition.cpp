@@ -16,6 +16,7 @@
 #include "guest/link/environment.h"
 #include "guest/link/say.h"
 #include "guest/link/support.h"
+#include "guest/link/uuids.h"
 #include "wire/slot_lock.h"
 
 namespace tranche::guest::partition {
@@ -111,19 +112,12 @@ wire::Slot& slot() { return ledger_page->slots[*own_slot]; }
 bool has_slot() { return own_slot.has_value(); }
 bool forked_from_guest() { return forked; }
 
-bool is_instance(unsigned gpu) { return std::memcmp(grant().gpus[gpu].uuid.data(), "MIG-", 4) == 0; }
-
-bool uuid_starts_with(unsigned gpu, std::string_view start) {
-  const auto& granted = grant().gpus[gpu].uuid;
-  const size_t skipped = is_instance(gpu) && start.starts_with("GPU-") ? 4 : 0;
-  return start.size() < granted.size() &&
-         std::memcmp(granted.data() + skipped, start.data() + skipped, start.size() - skipped) == 0;
-}
+bool is_instance(unsigned gpu) { return guest::is_instance(grant().gpus[gpu]); }
 
 std::optional<unsigned> gpu_with_uuid(const char* uuid) {
   const std::string_view whole(uuid);
   for (unsigned gpu = 0; gpu < grant().gpu_count; ++gpu) {
-    if (uuid_starts_with(gpu, whole) && grant().gpus[gpu].uuid[whole.size()] == '\0') return gpu;
+    if (uuid_starts_with(grant().gpus[gpu], whole) && grant().gpus[gpu].uuid[whole.size()] == '\0') return gpu;
   }
   return std::nullopt;
 }

@@ -25,8 +25,6 @@ Membership open();
 const wire::Grant& grant();
 wire::Ledger& ledger();
 bool is_instance(unsigned gpu);  // of MIG
-// An instance also goes by "GPU-", which is how programs spell the UUID that CUDA gives them.
-bool uuid_starts_with(unsigned gpu, std::string_view start);
 std::optional<unsigned> gpu_with_uuid(const char* uuid);
 bool has_process(unsigned pid);  // by a PID that NVML gave
 std::uint64_t identity();        // the same in all of the partition's processes, or 0 if it cannot be told
