@@ -14,7 +14,7 @@ from cuda.bindings import driver as cu
 from daemon.steps import configure, daemon_pid, directory_of, kill, the_line
 from support import gpu
 from support.gpu import ok
-from support.tranche import eventually
+from support.tranche import eventually, freeze
 
 MS = 1_000_000
 TIMESLICE = ("--isolation", "timeslice")
@@ -253,7 +253,7 @@ def test_without_the_daemon_loans_fall_back_and_limits_stay(tranche, owner_and_b
     limited = tenant(tranche, "limited", "--compute-limit", "25%")
     eventually(lambda: len(borrower.call(sms)) == 132)
     daemon = daemon_pid(tranche)
-    kill(daemon) if number == signal.SIGKILL else os.kill(daemon, number)
+    kill(daemon) if number == signal.SIGKILL else freeze(daemon)
     try:
         eventually(lambda: len(borrower.call(sms)) == 52)
         assert [len(agent.call(sms)) for agent in (owner, limited)] == [132, 32]

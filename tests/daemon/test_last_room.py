@@ -9,7 +9,7 @@ import pytest
 from daemon.steps import daemon_pid, reasons
 from support import gpu, marks, swap
 from support.gpu import MiB
-from support.tranche import eventually
+from support.tranche import eventually, freeze
 
 PAGE = 2 * MiB
 
@@ -32,7 +32,7 @@ def test_owner_whose_allowance_predates_its_context_gets_all_of_its_request(tran
 
     # The daemon's next round would count the context by itself.
     daemon = daemon_pid(tranche)
-    os.kill(daemon, signal.SIGSTOP)
+    freeze(daemon)
     owner.send(fill_up)
     select.select([owner.process.stdout], [], [], 2)
     os.kill(daemon, signal.SIGCONT)

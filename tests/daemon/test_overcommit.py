@@ -16,7 +16,7 @@ from support import engines, gpu, swap
 from support.gpu import OUT_OF_MEMORY, MiB
 from support.manifests import applied, apply, partition, states
 from support.swap import filled, is_intact, resume, suspend
-from support.tranche import eventually, processes_of
+from support.tranche import eventually, freeze, processes_of
 
 USABLE = 81079  # MiB of the simulated H100, like the sizes below
 CONTEXT = 528
@@ -158,7 +158,7 @@ def test_a_process_with_an_older_guest_library_keeps_its_whole_limit(tranche):
 def test_a_kill_during_a_repayment_harms_nobody_else(tranche, victim):
     owner, borrower, blocks = lent(tranche)
     grant = directory_of(tranche, "borrower") / "grant"
-    os.kill(borrower.pid, signal.SIGSTOP)
+    freeze(borrower.pid)
     owner.send(gpu.try_alloc, 200 * MiB)
     eventually(lambda: grant.read_bytes()[112] != 0)
     kill({"daemon": daemon_pid(tranche), "borrower": borrower.pid, "owner": owner.pid}[victim])

@@ -10,7 +10,7 @@ import pytest
 from daemon import steps
 from daemon.steps import alive, configure, daemon_pid, hold, reasons, the_line
 from support import gpu
-from support.tranche import BINARY, eventually, processes_of
+from support.tranche import BINARY, eventually, freeze, processes_of
 
 ONE = ("--memory", "1Gi")
 MOST = ("--memory", "60Gi")
@@ -30,7 +30,7 @@ def serving(tranche, config):
 @contextlib.contextmanager
 def stuck_daemon(tranche):
     pid = daemon_pid(tranche)
-    os.kill(pid, signal.SIGSTOP)
+    freeze(pid)
     try:
         yield pid
     finally:

@@ -12,7 +12,7 @@ import pytest
 from daemon.steps import alive, configure, environment, hold, the_line
 from support import gpu
 from support.gpu import GiB
-from support.tranche import BINARY, GUEST_LIBRARY, eventually
+from support.tranche import BINARY, GUEST_LIBRARY, eventually, freeze
 
 ONE = ("--memory", "1Gi")
 
@@ -87,7 +87,7 @@ def test_guest_library_at_a_path_that_the_loader_would_split(tranche, short_dir)
 def test_signal_to_run_or_its_group_arrives_once(tranche, send, number):
     run = tranche.start(*ONE, command=[sys.executable, "-c", SIGNAL_ECHO], start_new_session=True)
     assert run.stdout.readline() == "ready\n"
-    run.send_signal(signal.SIGSTOP)  # so that a second copy could not merge with a first that is still pending
+    freeze(run.pid)  # so that a second copy could not merge with a first that is still pending
     send(run.pid, number)
     if send is os.killpg:
         assert run.stdout.readline() == f"{number.name}\n"
@@ -112,7 +112,7 @@ def test_ctrl_c_on_a_terminal_arrives_once(tranche):
     argv = ["setsid", "--ctty", BINARY, "run", *ONE, "--", sys.executable, "-c", f"open('/dev/tty'){SIGNAL_ECHO}"]
     with subprocess.Popen(argv, env=tranche.env, stdin=line, stdout=subprocess.PIPE, text=True) as run:
         assert run.stdout.readline() == "ready\n"
-        run.send_signal(signal.SIGSTOP)
+        freeze(run.pid)
         os.write(terminal, b"\x03")
         assert run.stdout.readline() == "SIGINT\n"
         run.send_signal(signal.SIGCONT)

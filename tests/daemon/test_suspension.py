@@ -14,7 +14,7 @@ from support import engines, gpu, swap
 from support.gpu import MiB
 from support.manifests import apply
 from support.swap import filled, is_intact, resume, suspend
-from support.tranche import BINARY, eventually
+from support.tranche import BINARY, eventually, freeze
 
 flags = []
 
@@ -74,7 +74,7 @@ def test_a_drain_that_does_not_finish_fails_the_suspend_for_every_process(tranch
 def test_a_stopped_process_fails_the_suspend(tranche):
     configure(tranche, "suspendDrain: 200ms")
     agent, blocks = start(tranche)
-    os.kill(agent.pid, signal.SIGSTOP)
+    freeze(agent.pid)
     result = tranche.cli("suspend", "job")
     os.kill(agent.pid, signal.SIGCONT)
     assert "send it SIGCONT" in the_line(result, 1)

@@ -14,7 +14,7 @@ from support import faults, gpu, swap
 from support.engines import in_state
 from support.manifests import applied, partition
 from support.terminal import Terminal
-from support.tranche import BINARY
+from support.tranche import BINARY, freeze
 
 TOP = [BINARY, "top", "--interval", "200ms"]
 LOCALE = {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8", "NO_COLOR": ""}
@@ -195,7 +195,7 @@ def test_stuck_daemon_is_named_and_holds_up_no_key(tranche, watch):
     terminal = watch(tranche)
     terminal.showing("q quit")
     pid = daemon_pid(tranche)
-    os.kill(pid, signal.SIGSTOP)
+    freeze(pid)
     try:
         terminal.showing("the daemon does not answer")
         terminal.type("q")

@@ -17,7 +17,7 @@ from support import gpu, swap
 from support.gpu import MiB
 from support.pages import COUNT, DRAIN, MOVE_OUT, RUN, ZERO_ON_RELEASE, ZERO_ON_TAKING
 from support.swap import filled, is_intact
-from support.tranche import eventually
+from support.tranche import eventually, freeze
 
 SIZE = 6 * MiB
 NO_ROOM = 3
@@ -76,12 +76,6 @@ def make_family(pages, driver_env, start_agent):
     pages.order(RUN)
 
 
-def stop(agent):
-    """Its other threads run on until one of them has taken the signal."""
-    os.kill(agent.pid, signal.SIGSTOP)
-    os.waitid(os.P_PID, agent.pid, os.WSTOPPED)
-
-
 def shared_host_bytes_of(pid):
     paths = [f"/proc/{pid}/fd/{name}" for name in os.listdir(f"/proc/{pid}/fd")]
     return sum(os.stat(path).st_blocks * 512 for path in paths if "tranche-share" in os.readlink(path))
@@ -115,7 +109,7 @@ def test_importers_keep_the_block_and_go_on_sharing_it_when_the_owner_dies(make_
     if when == "suspended":
         family.obey(MOVE_OUT)
     if when == "about to move":
-        stop(family.owner)
+        freeze(family.owner.pid)
         family.pages.order(MOVE_OUT)
         assert family.answers(family.importers) == [0, 0]
     family.kill(family.owner)
@@ -155,7 +149,7 @@ def test_a_stopped_importer_holds_the_move_up_until_it_is_called_off_or_killed(m
     family = make_family(2)
     stopped, running = family.importers
     for ending in ("called off", "killed"):
-        stop(stopped)
+        freeze(stopped.pid)
         family.pages.order(MOVE_OUT)
         assert family.answers([running]) == [0]
         assert (family.pages.failure_of(0), family.moved()) == (None, [0, 0, 0])

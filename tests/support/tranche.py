@@ -44,6 +44,17 @@ def eventually(condition, timeout=30):
     return value
 
 
+def freeze(pid):
+    """SIGSTOP. A process's other threads run on until one of them has taken the signal, so this waits for all."""
+
+    def runs(thread):
+        with contextlib.suppress(OSError):
+            return (thread / "stat").read_text().rpartition(")")[2].split()[0] not in "TZX"
+
+    os.kill(pid, signal.SIGSTOP)
+    eventually(lambda: not any(map(runs, Path(f"/proc/{pid}/task").iterdir())))
+
+
 def free_port():
     """Between the engines' ports and the kernel's, so that nothing takes it while the gateway is dead."""
     for port in random.SystemRandom().sample(range(30000, 32768), 100):
