@@ -27,12 +27,14 @@ unsigned LivePartition::contexts_on_each_gpu() const {
   if (gpus == 0) return 0;
   std::size_t contexts = gpus - 1;
   for (const host::Attendee& attendee : attendance.attendees) contexts += attendee.contexts;
-  // A process's first is believed, and others as far as the card has their memory.
+  // A process's first is believed, and others as far as its limit and the card have their memory.
   std::uint64_t most = attendance.attendees.size();
   for (std::size_t gpu = 0; gpu < gpus; ++gpu) {
     const std::optional<host::Evidence>& evidence = auditors[gpu].evidence();
-    const std::uint64_t each = partition.status.gpus[gpu].traits.layout.context_bytes();
-    most = std::max(most, evidence && each > 0 ? evidence->most_bytes / each : UINT64_MAX);
+    const model::Placement& placement = partition.status.gpus[gpu];
+    const std::uint64_t bytes = std::min(host::most_held_on(placement), evidence ? evidence->most_bytes : UINT64_MAX);
+    const std::uint64_t each = placement.traits.layout.context_bytes();
+    most = std::max(most, each > 0 ? bytes / each : UINT64_MAX);
   }
   return static_cast<unsigned>(std::min(contexts / gpus, most));
 }
