@@ -9,6 +9,7 @@
 #include "cards.h"
 #include "kube/node/staging.h"
 #include "kube/node/surroundings.h"
+#include "kube/plan/mps_pod.h"
 
 namespace tranche::kube::test {
 namespace {
@@ -16,6 +17,24 @@ namespace {
 namespace fs = std::filesystem;
 using model::Verdict;
 using testing::HasSubstr;
+
+TEST(MpsPod, OnlyAPluginThatIsNewerReplacesIt) {
+  const auto pod = [](const char* space, const char* day, const char* key, const char* value) {
+    return std::make_shared<const Json>(Json{{"metadata",
+                                              {{"namespace", space},
+                                               {"creationTimestamp", text("2027-01-{}T00:00:00Z", day)},
+                                               {"labels", {{key, value}}}}}});
+  };
+  const auto is_outdated = [&](const char* space, const char* day, const char* revision) {
+    const cluster::Objects pods{{"1", pod("tranche", "02", "app.kubernetes.io/component", "node")},
+                                {"2", pod(space, day, "tranche/mps-revision", revision)}};
+    return outdated_mps_pod(pods, "tranche", "ours") != nullptr;
+  };
+  EXPECT_TRUE(is_outdated("tranche", "01", "other"));
+  EXPECT_FALSE(is_outdated("tranche", "03", "other"));
+  EXPECT_FALSE(is_outdated("tranche", "01", "ours"));
+  EXPECT_FALSE(is_outdated("team", "01", "other"));
+}
 
 TEST(Cdi, ARuntimeThatWouldIgnoreItFails) {
   const auto verdict = [](const char* runtime, const char* config) {

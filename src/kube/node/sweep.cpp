@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "kube/plan/claims.h"
+#include "kube/plan/mps_pod.h"
 
 namespace tranche::kube {
 namespace {
@@ -154,24 +155,17 @@ void Sweep::relay_warnings(const std::vector<Lodging>& lodgings, const cluster::
 
 // Its DaemonSet replaces a pod only once that is deleted, since the end of an MPS server is that of its clients.
 void Sweep::renew_mps(const cluster::Objects& pods) {
-  for (const auto& [uid, pod] : pods) {
-    const std::string revision = string_at(*pod, {"metadata", "labels", "tranche/mps-revision"});
-    if (cluster::namespace_of(*pod) != context_.site.own_namespace || revision.empty() ||
-        revision == context_.site.mps_revision) {
-      continue;
-    }
-    if (context_.lodgings.close_mps() && at(*pod, {"metadata", "deletionTimestamp"}).is_null()) {
-      log_line(text("replacing {}, which has no clients left", cluster::name_of(*pod)));
-      try {
-        context_.api.remove(cluster::pod_path(context_.site.own_namespace, cluster::name_of(*pod)), uid);
-      } catch (const Error&) {
-        context_.lodgings.open_mps();
-        throw;
-      }
-    }
-    return;
+  const std::string& space = context_.site.own_namespace;
+  const Json* pod = outdated_mps_pod(pods, space, context_.site.mps_revision);
+  if (pod == nullptr) return context_.lodgings.open_mps();
+  if (!context_.lodgings.close_mps() || !at(*pod, {"metadata", "deletionTimestamp"}).is_null()) return;
+  log_line(text("replacing {}, which has no clients left", cluster::name_of(*pod)));
+  try {
+    context_.api.remove(cluster::pod_path(space, cluster::name_of(*pod)), cluster::uid_of(*pod));
+  } catch (const Error&) {
+    context_.lodgings.open_mps();
+    throw;
   }
-  context_.lodgings.open_mps();
 }
 
 }  // namespace tranche::kube
