@@ -81,6 +81,7 @@ def test_rightsize_patches_workloads_that_opt_in_inside_the_window(cluster, spac
     cluster.call("PATCH", f"{apps}/deployments/chat", {"spec": {"template": {"spec": back}}})
     pod = cluster.get("/apis/batch/v1/namespaces/tranche/cronjobs/tranche-rightsize")["spec"]["jobTemplate"]["spec"]
     pod = pod["template"]["spec"] | {"volumes": [{"name": "scrape", "hostPath": {"path": str(scrape)}}]}
+    assert pod["dnsPolicy"] == "ClusterFirstWithHostNet"
     hour = time.gmtime().tm_hour
     flags = f"--from=/scrape.txt --min-data=0s --maintenance-window={hour:02}:00-{(hour + 2) % 24:02}:00"
     container = pod["containers"][0]

@@ -14,7 +14,7 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- define "tranche.network" -}}
 {{- if .Values.hostNetwork }}
 hostNetwork: true
-dnsPolicy: Default
+dnsPolicy: {{ .dnsPolicy | default "Default" }}
 {{- end }}
 imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
 {{- end }}

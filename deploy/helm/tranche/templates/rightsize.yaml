@@ -33,7 +33,8 @@ spec:
       backoffLimit: 0
       template:
         spec:
-          {{- include "tranche.network" . | nindent 10 }}
+          {{- /* Prometheus is usually a Service. */}}
+          {{- include "tranche.network" (dict "Values" .Values "dnsPolicy" "ClusterFirstWithHostNet") | nindent 10 }}
           serviceAccountName: {{ $name }}
           restartPolicy: Never
           securityContext: {runAsUser: 65534, runAsNonRoot: true}
