@@ -134,3 +134,15 @@ def test_musl_child_runs_without_cuda_and_is_told_why(tranche, tmp_path):
     result = tranche.run("--memory", "1Gi", command=["env", program, driver])
     assert (result.returncode, fields(result.stdout)) == (0, {"next": "1", "init": "100"})
     assert "tranche: CUDA is off in on-musl because it is linked with musl" in result.stderr
+
+
+def test_a_program_that_closes_the_ledger_is_told_so(tranche):
+    program = (
+        "import ctypes, os; driver = ctypes.CDLL('libcuda.so.1'); ctypes.CDLL('libnvidia-ml.so.1').nvmlInit_v2();"
+        "ctypes.CDLL('libnvidia-ml.so.1').nvmlDeviceGetCount_v2(ctypes.byref(ctypes.c_uint()));"
+        "[os.close(fd) for fd in range(3, 64) if os.path.realpath(f'/proc/self/fd/{fd}').endswith('/ledger')];"
+        "print(driver.cuInit(0))"
+    )
+    result = tranche.run("--memory", "1Gi", command=[sys.executable, "-c", program])
+    assert int(result.stdout) != 0
+    assert "cannot lock its partition's ledger: Bad file descriptor" in result.stderr

@@ -163,6 +163,10 @@ bool claim_slot() {
   const Lock lock(mutex);
   if (own_slot) return true;
   own_slot = wire::claim(ledger(), ledger_fd);
+  if (!own_slot && errno != EAGAIN && errno != EACCES) {
+    say("CUDA is off in this process because it cannot lock its partition's ledger: %s", std::strerror(errno));
+    return false;
+  }
   if (!own_slot) {
     say("CUDA is off in this process because partition %.63s already has %u processes that use it", grant().name.data(),
         wire::kMaxProcesses);
