@@ -430,7 +430,14 @@ void Reconciler::round() {
     if (!mps->running()) revive_mps(*mps);
   }
   if (std::exchange(surveying_, true)) return;
-  nvml_worker_.post([this] { worker_.post([this, survey = machine_.survey()] { watch(survey); }); });
+  nvml_worker_.post([this] {
+    try {
+      worker_.post([this, survey = machine_.survey()] { watch(survey); });
+    } catch (const std::exception&) {
+      worker_.post([this] { surveying_ = false; });  // or nothing would be watched again
+      throw;
+    }
+  });
 }
 
 void Reconciler::watch(const std::vector<host::CardCensus>& survey) {

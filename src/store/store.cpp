@@ -316,7 +316,12 @@ void Store::tend_soon() {
   if (std::exchange(tending_due_, true)) return;
   const auto tend = [this] {
     tending_due_ = false;
-    publish_head(false);
+    try {
+      publish_head(false);
+    } catch (const Error& error) {
+      if (std::exchange(failure_, error.what()) != error.what()) log_line(failure_);
+      tend_soon();
+    }
     commit();
   };
   writer_.post(tend, kTendingDelay);
