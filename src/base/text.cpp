@@ -76,6 +76,13 @@ std::string quote(std::string_view value) {
   return result + (value.size() > kLongest ? "...\"" : "\"");
 }
 
+std::string first_few(std::vector<std::string> names, std::size_t most) {
+  if (names.size() <= most) return join(names, ", ");
+  const std::size_t more = names.size() - most;
+  names.resize(most);
+  return text("{} and {} more", join(names, ", "), more);
+}
+
 std::string enclose(const std::string& value, char mark, std::string_view escaped_mark) {
   std::string result(1, mark);
   for (const char& letter : value) result += letter == mark ? escaped_mark : std::string_view(&letter, 1);

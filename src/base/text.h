@@ -29,6 +29,12 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 // Someone else's text, made safe for one line of a terminal or a log: quoted, escaped and cut short.
 std::string quote(std::string_view value);
 
+// Windows programs start UTF-8 files with it.
+inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+
+// "a, b and 3 more"
+std::string first_few(std::vector<std::string> names, std::size_t most = 5);
+
 // Between two `mark`s, with `escaped_mark` for each that it has itself.
 std::string enclose(const std::string& value, char mark, std::string_view escaped_mark);
 // Quoted for a shell, if it needs that.

@@ -54,7 +54,7 @@ std::string read_input(const std::string& path, std::size_t most_mib) {
   if (!content) fail(Code::kInvalid, "cannot read {}: {}", path, errno_text());
   if (content->size() > most_mib * kMiB) fail(Code::kInvalid, "{} is over the limit of {} MiB", path, most_mib);
   if (content->starts_with("\xff\xfe") || content->starts_with("\xfe\xff")) content = from_utf16(*content, path);
-  while (content->starts_with("\xef\xbb\xbf")) content->erase(0, 3);
+  while (content->starts_with(kByteOrderMark)) content->erase(0, kByteOrderMark.size());
   if (content->find('\0') != std::string::npos) {
     fail(Code::kInvalid, "{} is not UTF-8 text; unpack it if it is compressed, or save it as UTF-8 text", path);
   }

@@ -14,7 +14,6 @@ namespace {
 
 constexpr std::size_t kLongestKey = 4096;
 constexpr std::size_t kLargestFile = 2 * kLongestKey;  // with the space round the key
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 }  // namespace
 

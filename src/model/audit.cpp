@@ -1,24 +1,14 @@
 #include "model/audit.h"
 
-// The plain SHA-256 functions link a few kilobytes. Their EVP successors link, and start, all of OpenSSL's providers.
-#define OPENSSL_SUPPRESS_DEPRECATED
-#include <openssl/sha.h>
-
 #include <algorithm>
-#include <array>
 
 #include "model/codec.h"
+#include "model/sha256.h"
 
 namespace tranche::model {
 namespace {
 
-constexpr std::string_view kHexDigits = "0123456789abcdef";
 constexpr std::size_t kLongestText = 1000;
-
-void append_hex(std::string& to, unsigned char byte) {
-  to += kHexDigits[byte >> 4U];
-  to += kHexDigits[byte & 0xfU];
-}
 
 std::string printable(std::string_view value) {
   std::string result;
@@ -26,7 +16,7 @@ std::string printable(std::string_view value) {
     if (letter >= ' ' && letter <= '~') {
       result += letter;
     } else {
-      append_hex(result += "\\x", static_cast<unsigned char>(letter));
+      result += text("\\x{:02x}", static_cast<unsigned char>(letter));
     }
   }
   if (result.size() > kLongestText) result.replace(kLongestText - 3, std::string::npos, "...");
@@ -40,14 +30,7 @@ std::string hash_of(const AuditRecord& record, const std::string& previous) {
       text("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n", previous, record.number, record.time, actor.kind,
            actor.account, actor.uid, actor.pid, record.action, record.partition, record.partition_uid, record.tenant,
            record.outcome, record.detail, record.count);
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256_CTX context;
-  SHA256_Init(&context);
-  SHA256_Update(&context, lines.data(), lines.size());
-  SHA256_Final(digest.data(), &context);
-  std::string hash;
-  for (const unsigned char byte : digest) append_hex(hash, byte);
-  return hash;
+  return sha256_hex(lines);
 }
 
 std::string or_null(const std::string& value) { return value.empty() ? "null" : json_string(value); }

@@ -1,17 +1,12 @@
 #include "model/token.h"
 
-// As for the audit log: the EVP functions would start all of OpenSSL's providers in a daemon that has no TLS.
-#define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
 #include <unistd.h>
-
-#include <array>
-#include <span>
 
 #include "base/account.h"
 #include "model/codec.h"
 #include "model/json_text.h"
+#include "model/sha256.h"
 
 namespace tranche::model {
 namespace {
@@ -21,15 +16,8 @@ constexpr std::string_view kPrefix = "tranche_";
 constexpr std::size_t kIdDigits = 16;
 constexpr std::size_t kSecretDigits = 64;
 
-std::string hex(std::span<const unsigned char> bytes) {
-  std::string digits;
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  for (const unsigned char byte : bytes) digits.append({kDigits[byte >> 4U], kDigits[byte & 15U]});
-  return digits;
-}
-
 bool is_hex(std::string_view digits, std::size_t count) {
-  return digits.size() == count && digits.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+  return digits.size() == count && digits.find_first_not_of(kHexDigits) == std::string_view::npos;
 }
 
 std::string random_hex(std::size_t digits) {
@@ -39,14 +27,7 @@ std::string random_hex(std::size_t digits) {
 }
 
 // 256 random bits cannot be guessed, so a salt or a slow hash would add nothing.
-std::string hash_of(std::string_view secret) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256_CTX context;
-  SHA256_Init(&context);
-  SHA256_Update(&context, secret.data(), secret.size());
-  SHA256_Final(digest.data(), &context);
-  return hex(digest);
-}
+std::string hash_of(std::string_view secret) { return sha256_hex(secret); }
 
 Json spec_json(const TokenSpec& spec) {
   Members members{{"admin", spec.admin}, {"tenant", spec.tenant}, {"account", spec.account}};

@@ -46,15 +46,6 @@ std::string compute_holders(const Card& card) {
 
 }  // namespace
 
-std::string first_few(std::vector<std::string> names) {
-  constexpr std::size_t kMost = 5;
-  if (const std::size_t count = names.size(); count > kMost) {
-    names.resize(kMost);
-    names.push_back(text("{} more", count - kMost));
-  }
-  return join(names, ", ");
-}
-
 std::string outside_use(const Card& card) {
   return text("programs outside Tranche hold {}{}", approximate(card.outside_bytes()), outsiders_of(card));
 }

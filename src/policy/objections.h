@@ -25,6 +25,4 @@ std::string outside_use(const Card& card);
 // Its partitions and other programs, or nothing.
 std::string holders_of(const Card& card);
 
-std::string first_few(std::vector<std::string> names);
-
 }  // namespace tranche::policy

@@ -29,7 +29,7 @@ Input::Input(const std::string& path)
   if (S_ISDIR(status.st_mode)) fail(Code::kInvalid, "{0} is a folder; name its files, as in --from {0}/*", name_);
   modified_seconds_ = static_cast<double>(status.st_mtime);
   read_more();
-  while (peek().starts_with("\xef\xbb\xbf")) taken_ += 3;
+  while (peek().starts_with(kByteOrderMark)) taken_ += kByteOrderMark.size();
 }
 
 bool Input::read_more() {

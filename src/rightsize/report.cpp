@@ -67,12 +67,8 @@ std::string grouped(double number) {
 
 std::string dollars(double amount) { return amount < 100 ? text("${:.2f}", amount) : "$" + grouped(amount); }
 
-std::string some_of(std::vector<std::string> names) {
-  constexpr std::size_t kMostNames = 8;
-  if (names.empty()) return "";
-  const std::size_t more = minus(names.size(), kMostNames);
-  names.resize(names.size() - more);
-  return text(" ({}{})", join(names, ", "), more > 0 ? text(" and {} more", more) : "");
+std::string some_of(const std::vector<std::string>& names) {
+  return names.empty() ? "" : text(" ({})", first_few(names, 8));
 }
 
 }  // namespace

@@ -52,13 +52,7 @@ bool run_together(const Series& a, const Series& b) {
   return overlap > kHandoverSteps || (a.from == b.from && a.to == b.to);
 }
 
-std::string list_of(const std::set<std::string>& names) {
-  constexpr std::size_t kMostNames = 3;
-  std::vector<std::string> shown(names.begin(), names.end());
-  if (shown.size() <= kMostNames) return join(shown, ", ");
-  shown.resize(kMostNames);
-  return text("{} and {} more", join(shown, ", "), names.size() - kMostNames);
-}
+std::string list_of(const std::set<std::string>& names) { return first_few({names.begin(), names.end()}, 3); }
 
 void merge_copies(Device& device, const std::string& name) {
   std::vector<Series>& held = device.held;
