@@ -4,13 +4,16 @@ A step that has finished is skipped, so run it again to go on. The exit status i
 """
 
 import argparse
+import ctypes
 import hashlib
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO
 from xml.etree import ElementTree
 
 from benchmarks.harness.process import REPOSITORY, BenchmarkError
@@ -20,6 +23,8 @@ Steps = Mapping[str, Sequence[str]]
 
 SECONDS = {"alone": 4, "eager": 4, "readings": 6, "autosize": 6, "profiles": 4, "mixes": 4}
 UNPUBLISHED = ("mixed",)  # `elastic` measures all that it does
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+PR_SET_PDEATHSIG = 1
 
 
 def steps(build: Path, out: Path) -> Steps:
@@ -62,6 +67,34 @@ def require_no_skips(junit: Path) -> None:
         raise BenchmarkError(f"a test was skipped: {skipped.text or skipped.get('message')}")
 
 
+def leave(number: int, _frame: object) -> None:
+    """Only once: `timeout` sends its signal twice, and the second must not end the wait for the step."""
+    for each in STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
+def run_step(command: Sequence[str], output: IO[str], env: Mapping[str, str]) -> None:
+    """However this process ends, the step gets one SIGINT, on which it keeps its results and stops its daemons."""
+    prctl = ctypes.CDLL(None).prctl
+    step = subprocess.Popen(
+        command,
+        stdout=output,
+        env=env,
+        cwd=REPOSITORY,
+        start_new_session=True,
+        preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGINT),
+    )
+    try:
+        step.wait()
+    except SystemExit:
+        step.send_signal(signal.SIGINT)
+        step.wait()
+        raise
+    if step.returncode != 0:
+        raise BenchmarkError(f"ended with status {step.returncode}")
+
+
 def run(chosen: Steps, out: Path, env: Mapping[str, str]) -> list[str]:
     """Returns the steps that failed. One failure does not cost the others their turn on the card."""
     failed = []
@@ -71,10 +104,10 @@ def run(chosen: Steps, out: Path, env: Mapping[str, str]) -> list[str]:
             print(f"{name}: {shlex.join(command)}", file=sys.stderr, flush=True)
             try:
                 with draft.open("w") as output:
-                    subprocess.run(command, stdout=output, env=env, cwd=REPOSITORY, check=True)
+                    run_step(command, output, env)
                 require_no_skips(out / f"{name}.xml")
                 draft.replace(report)
-            except (OSError, subprocess.CalledProcessError, BenchmarkError) as error:
+            except (OSError, BenchmarkError) as error:
                 print(f"{name}: {error}", file=sys.stderr)
                 failed.append(name)
         print((draft if name in failed else report).read_text(), flush=True)
@@ -100,6 +133,8 @@ def main() -> int:
         parser.error(f"{build} has no bin/tranche; run make, or pass --build")
     if not claim(out, build):
         parser.error(f"{out} has the results of another build; move it aside, or pass another --out")
+    for number in STOP_SIGNALS:
+        signal.signal(number, leave)
     if failed := run(chosen, out, os.environ | {"TRANCHE_BUILD_DIR": str(build)}):
         print(f"failed: {', '.join(failed)}", file=sys.stderr)
     return 1 if failed else 0
