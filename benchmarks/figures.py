@@ -23,6 +23,7 @@ Steps = Mapping[str, Sequence[str]]
 
 SECONDS = {"alone": 4, "eager": 4, "readings": 6, "autosize": 6, "profiles": 4, "mixes": 4}
 UNPUBLISHED = ("mixed",)  # `elastic` measures all that it does
+NEVER_SKIPPED = ("curve",)  # it may have been drawn from an `elastic` that failed half way
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 PR_SET_PDEATHSIG = 1
 
@@ -100,7 +101,7 @@ def run(chosen: Steps, out: Path, env: Mapping[str, str]) -> list[str]:
     failed = []
     for name, command in chosen.items():
         report, draft = out / f"{name}.txt", out / f"{name}.unfinished.txt"
-        if not report.exists():
+        if name in NEVER_SKIPPED or not report.exists():
             print(f"{name}: {shlex.join(command)}", file=sys.stderr, flush=True)
             try:
                 with draft.open("w") as output:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import figures
+
 # Its cleaning up outlasts the quarter of a second that `subprocess.run` allows after Ctrl-C.
 STEP = """
 import sys, time
@@ -37,3 +39,13 @@ def test_the_running_step_cleans_up_and_stays_unfinished(tmp_path, number):
         runner.send_signal(number)
         assert "cleaned up\n" in runner.stderr
     assert [path.name for path in tmp_path.glob("*.txt")] == ["slow.unfinished.txt"]
+
+
+def test_the_curve_is_drawn_again_once_elastic_has_finished(tmp_path):
+    for status, arms in [(1, "some"), (0, "all")]:
+        steps = {
+            "elastic": ["sh", "-c", f"echo {arms} > {tmp_path}/elastic.json; exit {status}"],
+            "curve": ["cp", f"{tmp_path}/elastic.json", f"{tmp_path}/curve.svg"],
+        }
+        figures.run(steps, tmp_path, {"PATH": "/usr/bin:/bin"})
+    assert (tmp_path / "curve.svg").read_text() == "all\n"
