@@ -5,7 +5,6 @@ import os
 import re
 import resource
 import shutil
-import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ from pathlib import Path
 from benchmarks.harness.bench import Bench
 from benchmarks.harness.daemon import TrancheDaemon
 from benchmarks.harness.process import BenchmarkError, has_ended, output_of, stat_fields, tail, wait_until
+from benchmarks.serving.site import free_ports
 
 MODEL = "mock"
 EXIT_TIMEOUT_S = 30
@@ -111,11 +111,6 @@ def allow_descriptors(count: int) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count), hard))
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
 def _child_of(parent: int) -> int | None:
     for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
         with suppress(FileNotFoundError, ProcessLookupError):
@@ -172,7 +167,7 @@ class Rig:
         self, name: str, upstream: int, tls: Certificate | None = None, upstream_scheme: str = "http", read_kib: int = 4
     ) -> Iterator[Proxy]:
         """`read_kib` is what it reads from the engine at a time. More than its default is faster, and takes memory."""
-        prefix, port = Path(tempfile.mkdtemp(dir=self.bench.scratch)), _free_port()
+        prefix, port = Path(tempfile.mkdtemp(dir=self.bench.scratch)), free_ports(1)[0]
         config = NGINX_CONFIG.format(
             connections=self._connections,
             upstream=upstream,
