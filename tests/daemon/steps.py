@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 from support import gpu
-from support.tranche import eventually
+from support.tranche import eventually, thread_states
 
 HOUR_NS = 3600 * 10**9
 
@@ -22,8 +22,9 @@ def daemon_pid(tranche):
 
 
 def kill(pid, number=signal.SIGKILL):
+    """A process keeps its locks and sockets until its last thread has gone, which may be after its first."""
     os.kill(pid, number)
-    eventually(lambda: not alive(pid))
+    eventually(lambda: thread_states(pid) <= set("ZX"))
 
 
 def configure(tranche, yaml):

@@ -44,15 +44,20 @@ def eventually(condition, timeout=30):
     return value
 
 
+def thread_states(pid):
+    """Their letters in /proc, of which a process that has gone has none."""
+    states = set()
+    with contextlib.suppress(OSError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                states.add((thread / "stat").read_text().rpartition(")")[2].split()[0])
+    return states
+
+
 def freeze(pid):
     """SIGSTOP. A process's other threads run on until one of them has taken the signal, so this waits for all."""
-
-    def runs(thread):
-        with contextlib.suppress(OSError):
-            return (thread / "stat").read_text().rpartition(")")[2].split()[0] not in "TZX"
-
     os.kill(pid, signal.SIGSTOP)
-    eventually(lambda: not any(map(runs, Path(f"/proc/{pid}/task").iterdir())))
+    eventually(lambda: thread_states(pid) <= set("TZX"))
 
 
 def free_port():
