@@ -6,7 +6,7 @@ import subprocess
 from daemon import test_durability
 from daemon.steps import alive, daemon_pid, kill, reasons
 from support.gateway import Gateway
-from support.tranche import BINARY, eventually, processes_of
+from support.tranche import BINARY, eventually, free_port, processes_of
 
 small_disk = test_durability.small_disk
 
@@ -46,7 +46,7 @@ def test_shims_child_that_cannot_be_recorded_does_not_run(tranche, small_disk):
 
 def test_gateway_is_taken_over_by_the_next_daemon(tranche, small_disk):
     with contextlib.ExitStack() as stack:
-        gateway = Gateway(tranche, stack)
+        gateway = Gateway(tranche, stack, port=free_port())
         gateway.serve()
         first = gateway.pid
         filler = small_disk()

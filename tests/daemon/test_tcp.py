@@ -12,7 +12,7 @@ from daemon.steps import daemon_pid, hold, reasons, the_line
 from daemon.test_audit import records
 from support.http import message, on_port, on_socket, serving
 from support.manifests import partition
-from support.tranche import eventually
+from support.tranche import eventually, free_port
 
 
 def certify(directory, name, protection=("-nodes",)):
@@ -130,7 +130,7 @@ def test_full_port_turns_connections_away_and_leaves_the_socket_alone(tranche):
 
 def test_daemon_that_a_verb_starts_keeps_the_port_until_shutdown(tranche, tls, short_dir):
     relative = ("--tls-cert", "daemon.crt", "--tls-key", "daemon.key")
-    with serving(tranche, *relative, cwd=short_dir) as daemon:
+    with serving(tranche, *relative, listen=f"127.0.0.1:{free_port()}", cwd=short_dir) as daemon:
         bearer = on_port(daemon.port, tls[1]).bearing(on_socket(tranche).issue(admin=True).token)
         for _ in range(2):
             steps.kill(daemon_pid(tranche))
@@ -144,7 +144,7 @@ def test_daemon_that_a_verb_starts_keeps_the_port_until_shutdown(tranche, tls, s
 
 
 def test_port_that_cannot_be_had_again_is_reported_and_tried_until_it_can(tranche):
-    with serving(tranche) as daemon:
+    with serving(tranche, listen=f"127.0.0.1:{free_port()}") as daemon:
         hold(tranche, "--memory", "1Gi", "--name", "job")
         steps.kill(daemon.pid)
         steps.kill(int((tranche.state_dir / "gateway" / "processes").read_text().split()[1]))

@@ -11,7 +11,13 @@ from daemon.steps import alive, configure, daemon_pid, kill, reasons
 from support.engines import ready
 from support.gateway import CHAT, ENDPOINTS, Engine, Gateway, declared
 from support.http import message, needs_root, on_port, serving
-from support.tranche import eventually
+from support.tranche import eventually, free_port
+
+
+@pytest.fixture
+def gateway(tranche, stack):
+    """Some of these tests leave its port closed for a while."""
+    return Gateway(tranche, stack, port=free_port())
 
 
 def status_of(pid):

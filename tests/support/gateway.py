@@ -102,9 +102,9 @@ class Client:
 class Gateway:
     """Its daemon has the tenants a and b."""
 
-    def __init__(self, tranche, stack, flags=(), tls=None):
+    def __init__(self, tranche, stack, flags=(), tls=None, port=0):
         self.tranche, self.stack, self.tls = tranche, stack, tls
-        self.daemon = stack.enter_context(serving(tranche, *flags))
+        self.daemon = stack.enter_context(serving(tranche, *flags, listen=f"127.0.0.1:{port}"))
         self.port = self.daemon.port
         self.admin = on_socket(tranche)
         self.admin.applied(tenant("a"), tenant("b"))

@@ -61,8 +61,14 @@ def freeze(pid):
 
 
 def free_port():
-    """Between the engines' ports and the kernel's, so that nothing takes it while the gateway is dead."""
-    for port in random.SystemRandom().sample(range(30000, 32768), 100):
+    """Between the engines' ports and the kernel's, so that nothing takes it while the gateway is dead.
+
+    Each worker has ports of its own.
+    """
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = list(range(30000 + worker, 32768, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))))
+    random.SystemRandom().shuffle(ports)
+    for port in ports:
         with socket.socket() as trial, contextlib.suppress(OSError):
             trial.bind(("127.0.0.1", port))
             return port
