@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from containers.image import IMAGE, OWN_LIBRARY, build_old_image
 from daemon.steps import daemon_pid, directory_of, kill, mps_log, reasons
 from support.gpu import OUT_OF_MEMORY, GiB, MiB
 from support.manifests import applied, partition
-from support.tranche import Tranche, eventually
+from support.tranche import Tranche, eventually, freeze
 
 NOT_PERMITTED = 800
 CHAT = "--device=tranche/partition=chat"
@@ -114,7 +115,12 @@ def test_watchdog_stops_a_container_without_the_library_and_no_other(host, podma
     applied(host, partition("chat", "2Gi"))
     good = podman.probe("run", CHAT, IMAGE, "probe")
     cleared = podman.probe("run", CHAT, IMAGE, "env", "-i", "/bin/probe")
-    bare = podman.probe("run", *[flag for flag in flags_of(host, "chat") if "preload" not in flag], IMAGE, "probe")
+    flags = [flag for flag in flags_of(host, "chat") if "preload" not in flag]
+    freeze(daemon := daemon_pid(host))  # or the container might be stopped before it has said what it sees
+    try:
+        bare = podman.probe("run", *flags, IMAGE, "probe")
+    finally:
+        os.kill(daemon, signal.SIGCONT)
     assert bare.first["total"] > 2 * GiB
 
     # The others were there first, so they have been through every round that this one has.

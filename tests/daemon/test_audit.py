@@ -124,7 +124,7 @@ def test_changes_and_refusals_name_their_peer_and_outcome(tranche):
 
 def test_enforcement_is_the_daemons_doing(tranche):
     agent = tranche.agent(*ONE, "--name", "job", prefix=["env", "-u", "LD_PRELOAD"])
-    agent.call(gpu.start)
+    agent.send(gpu.start)  # it may be stopped before it can answer
     (record,) = eventually(lambda: [record for record in records(tranche) if record["action"] == "Bypass"])
     assert (record["actor"]["kind"], record["actor"]["pid"]) == ("daemon", daemon_pid(tranche))
     assert (record["partition"], record["outcome"]) == ("job", "warning")

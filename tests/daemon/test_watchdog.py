@@ -61,9 +61,8 @@ def test_partition_over_its_limit_loses_its_largest_process(tranche):
     greedy = tranche.agent_in("job")
     for agent in (modest, greedy):
         agent.call(gpu.start)
-    assert greedy.call(allocate_unseen, 2 * GiB) == 0
-
-    assert greedy.process.wait() == -signal.SIGTERM
+    greedy.send(allocate_unseen, 2 * GiB)  # it may be stopped before it can answer
+    assert greedy.process.wait(60) == -signal.SIGTERM
     assert "over its limit of 2 GiB" in greedy.stderr
     assert modest.call(gpu.try_alloc, GiB) == 0
 
