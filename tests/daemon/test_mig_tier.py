@@ -163,7 +163,7 @@ def test_an_owner_takes_memory_back_from_a_borrower_in_its_instance(tranche, car
     owner = card.busy("owner", *flags, "--memory", "8Gi")
     borrower.call(gpu.alloc, 2 * GiB)
     assert owner.call(gpu.try_alloc, 7 * GiB) == 0
-    assert states(tranche)["borrower"] == "Suspended"
+    eventually(lambda: states(tranche)["borrower"] == "Suspended")
 
 
 def test_seven_instances_of_four_take_28_workloads_by_turns(make_tranche):

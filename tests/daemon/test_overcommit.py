@@ -66,13 +66,13 @@ def test_a_borrower_is_suspended_when_the_owner_needs_its_memory_and_returns_aft
     assert states(tranche)["borrower"] == "Running"
 
     large = owner.call(take, 200)
-    assert reasons(tranche, "borrower") == ["Admitted", "Repaying", "Suspended"]
+    eventually(lambda: reasons(tranche, "borrower") == ["Admitted", "Repaying", "Suspended"])
     borrower.send(swap.digests, blocks)
     engines.in_state(tranche, "borrower", "Suspended", lambda status: "MiB short" in status["reason"])
     assert is_intact(owner, small + large)
     owner.call(gpu.free, large[0][0])
     assert borrower.receive() == blocks
-    assert '"owner" needs memory that it has borrowed' in borrower.stderr
+    eventually(lambda: '"owner" needs memory that it has borrowed' in borrower.stderr)
 
 
 def ask_forever():
@@ -104,7 +104,7 @@ def test_admission_counts_requests_and_a_newcomer_gets_what_was_lent(tranche):
     assert "short" in the_line(tranche.run("--memory", "8Mi", "--memory-limit", "2Gi", command=["true"]), 125)
     owner = start(tranche, "owner", 256)
     assert owner.call(gpu.try_alloc, 256 * MiB) == 0
-    assert states(tranche) == {"borrower": "Suspended", "owner": "Running"}
+    eventually(lambda: states(tranche) == {"borrower": "Suspended", "owner": "Running"})
     owner.close()
     assert is_intact(borrower, blocks)
 
@@ -174,10 +174,10 @@ def test_an_idle_program_sleeps_and_its_next_call_wakes_it_even_after_the_daemon
     agent = start(tranche, "job", 64, 64, "--suspend-after", "1s")
     blocks = agent.call(filled, 16 * MiB)
     for _ in range(2):
-        status = engines.in_state(tranche, "job", "Suspended")
+        status = engines.asleep(tranche, "job")
         assert (status["suspension"]["hostBytes"], status["suspension"]["wakesOnDemand"]) == (16 * MiB, True)
         assert is_intact(agent, blocks)
-    engines.in_state(tranche, "job", "Suspended")
+    engines.asleep(tranche, "job")
     kill(daemon_pid(tranche))
     assert is_intact(agent, blocks)
     assert alive(daemon_pid(tranche))
@@ -194,9 +194,9 @@ def spin_for(seconds):
 
 
 def test_calls_and_running_work_keep_a_program_awake_and_a_command_keeps_it_suspended(tranche):
-    calling, working, idle = (
-        start(tranche, name, 64, 64, "--suspend-after", "1s") for name in ("calls", "works", "idle")
-    )
+    # Two of the idle one's spells outlast the others' time, and a pause of a second does not.
+    times = {"calls": "2s", "works": "2s", "idle": "1s"}
+    calling, working, idle = (start(tranche, name, 64, 64, "--suspend-after", after) for name, after in times.items())
 
     def suspends():
         return [reasons(tranche, name).count("Suspended") for name in ("calls", "works")]
@@ -207,12 +207,12 @@ def test_calls_and_running_work_keep_a_program_awake_and_a_command_keeps_it_susp
         before = suspends()
         for _ in range(2):
             idle.call(gpu.memory)
-            engines.in_state(tranche, "idle", "Suspended")
+            engines.asleep(tranche, "idle")
         assert suspends() == before
 
         assert not suspend(tranche, "calls")["wakesOnDemand"]
         idle.call(gpu.memory)
-        engines.in_state(tranche, "idle", "Suspended")
+        engines.asleep(tranche, "idle")
         assert states(tranche)["calls"] == "Suspended"
         resume(tranche, "calls")
     finally:
@@ -333,4 +333,4 @@ def test_health_checks_that_use_the_gpu_neither_keep_an_engine_awake_nor_wake_it
     status = engines.in_state(tranche, "chat", "Suspended")
     assert status["suspension"]["hostBytes"] >= (64 + 2 * 2) * MiB
     assert engines.ask(status["engine"], "/allocate/2")["allocated"] == 0
-    assert reasons(tranche, "chat")[-3:] == ["EngineReady", "Suspended", "Resumed"]
+    eventually(lambda: reasons(tranche, "chat")[-3:] == ["EngineReady", "Suspended", "Resumed"])

@@ -49,6 +49,7 @@ def test_suspend_asks_first_and_a_failed_resume_says_why(page, gateway, tranche,
     gateway.admin.applied(partition("usurper", "60Gi"))
     page.press(Keys.SPACE)
     page.showing("#notice", "job was not resumed", "Dismiss")
+    swap.suspend(tranche)  # or it would resume by itself, and its button might change before it is pressed
     assert tranche.cli("delete", "usurper").returncode == 0
     page.press(Keys.SPACE)
     page.showing("#notice", "job is resumed")

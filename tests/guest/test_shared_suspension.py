@@ -3,6 +3,7 @@
 The tests give the orders themselves, so that they can stop between any two steps.
 """
 
+import contextlib
 import os
 import random
 import resource
@@ -77,8 +78,11 @@ def make_family(pages, driver_env, start_agent):
 
 
 def shared_host_bytes_of(pid):
-    paths = [f"/proc/{pid}/fd/{name}" for name in os.listdir(f"/proc/{pid}/fd")]
-    return sum(os.stat(path).st_blocks * 512 for path in paths if "tranche-share" in os.readlink(path))
+    total = 0
+    for path in [f"/proc/{pid}/fd/{name}" for name in os.listdir(f"/proc/{pid}/fd")]:
+        with contextlib.suppress(FileNotFoundError):  # it has been closed meanwhile
+            total += os.stat(path).st_blocks * 512 if "tranche-share" in os.readlink(path) else 0
+    return total
 
 
 @pytest.mark.contract

@@ -111,8 +111,9 @@ def test_host_memory_goes_back_after_a_resume_and_after_a_drain_that_lapses(page
     assert has_a_copy()
     swap.obey(pages, RUN)
     eventually(lambda: not has_a_copy())
-    pages.order(DRAIN, drain_s=1)
+    pages.order(DRAIN)
     eventually(has_a_copy)
+    pages.order(DRAIN, drain_s=0.2)
     eventually(lambda: not has_a_copy())
     assert guest.call(gpu.try_alloc, PAGE) == 0
 

@@ -21,6 +21,11 @@ def in_state(tranche, name, state, condition=lambda _: True):
     return eventually(lambda: (now := tranche.status(name))["state"] == state and condition(now) and now)
 
 
+def asleep(tranche, name):
+    """A program runs on before the daemon hears that it is back, and until then its state is still Suspended."""
+    return in_state(tranche, name, "Suspended", lambda status: status["suspension"]["phase"] == "Suspended")
+
+
 def ready(tranche, name, restarts=0):
     """The engine's status, once it is ready after that many restarts."""
     return in_state(tranche, name, "Running", lambda status: status["engine"]["restarts"] >= restarts)["engine"]
