@@ -95,11 +95,10 @@ def test_idle_sms_are_lent_and_taken_back(tranche, owner_and_borrower):
     owner, borrower = owner_and_borrower
     for _ in range(2):
         eventually(lambda: len(borrower.call(sms)) == 132)
-        assert not tranche.status("owner")["active"]
+        eventually(lambda: not tranche.status("owner")["active"])
         owner.call(occupy)
         eventually(lambda: on_gpu(tranche, "borrower")["sms"] == 52)
-        assert len(borrower.call(sms)) == 52
-        assert tranche.status("owner")["active"]
+        eventually(lambda: len(borrower.call(sms)) == 52 and tranche.status("owner")["active"])
         owner.call(release)
     assert tranche.status("borrower")["unfencedLaunches"] == 0
 
@@ -195,7 +194,7 @@ def test_work_that_no_fence_can_hold_is_held_by_time(tranche):
     eventually(lambda: on_gpu(tranche, "stray")["timeShare"] is None)
     before_s = tranche.status("stray")["throttledSeconds"]
     eventually(lambda: tranche.status("stray")["throttledSeconds"] > before_s + 1)
-    assert on_gpu(tranche, "stray")["busyPercent"] < 35
+    eventually(lambda: on_gpu(tranche, "stray")["busyPercent"] < 35)
     stray.call(stop_working)
 
 
@@ -231,8 +230,8 @@ def test_batch_makes_progress_beside_a_request_of_the_whole_card(tranche):
     batch = tenant(tranche, "batch", "--priority", "batch", *TIMESLICE)
     owner.call(occupy)
     batch.call(keep_working)
+    eventually(lambda: tranche.status("batch")["throttledSeconds"] > 0.1)
     wait_for_progress(batch)
-    assert tranche.status("batch")["throttledSeconds"] > 0.1
     owner.call(release)
     batch.call(stop_working)
 

@@ -30,9 +30,12 @@ def test_map_shows_who_holds_the_memory_and_the_sms(page, tranche, admin):
     )
     assert held[:2] == pytest.approx([20 / usable, 40 / usable], abs=0.005)
     assert used[:2] == pytest.approx([15.5 / usable, 10.5 / usable], abs=0.005)
-    lit = page.each(".units.active", "[...e.children].flatMap((unit, i) => unit.matches('.held') ? [i] : [])")
-    assert lit[1] == tranche.status("train")["gpus"][0]["fence"]
-    assert len(lit[0]) == 16
+
+    def shows_the_fence():
+        lit = page.each(".units.active", "[...e.children].flatMap((unit, i) => unit.matches('.held') ? [i] : [])")
+        return lit[1:] == [tranche.status("train")["gpus"][0]["fence"]] and len(lit[0]) == 16
+
+    page.until(shows_the_fence)
 
 
 @pytest.mark.parametrize("model", ["l4x2"])

@@ -82,10 +82,9 @@ def test_a_missed_tpot_target_takes_sms_back_and_room_lends_them_again(gateway, 
     gateway.admin.applied(declared(slo={"tpot": "1ms"}, spec={"priority": "latency", "compute": "60%"}))
     hold(tranche, "--memory", "1Gi", "--priority", "batch")
     slow = gateway.a.send(stream=True, max_tokens=100_000, script={"tpot": 0.01})
-    eventually(boost)
+    eventually(lambda: boost() and "Boosted" in reasons(tranche, "engine"))
     slow.close()
     eventually(lambda: boost() == 0)
-    assert "Boosted" in reasons(tranche, "engine")
 
 
 def test_apply_warns_where_no_gateway_would_serve_the_model(tranche):

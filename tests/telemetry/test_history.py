@@ -35,7 +35,12 @@ def test_the_idle_tenant_reads_zero_and_lends_to_the_busy_one(tranche, api):
     tranche.agent("--memory", "2Gi", "--name", "busy", "--compute", "25%").call(get_busy)
     eventually(lambda: max(figures(api, "busy", "computeUsedPercent"), default=0) > 90)
     assert max(figures(api, "idle", "computeUsedPercent")) < 2
-    idle, busy = (tranche.status(name)["gpus"][0] for name in ("idle", "busy"))
+
+    def loans():
+        parts = {item["metadata"]["name"]: item["status"]["gpus"][0] for item in api.items("/partitions")}
+        return parts["idle"]["lentSms"] and parts["busy"]["borrowedSms"] and (parts["idle"], parts["busy"])
+
+    idle, busy = eventually(loans)
     assert (idle["lentSms"], idle["borrowedSms"]) == (idle["requestedSms"], 0)
     assert (busy["lentSms"], busy["borrowedSms"]) == (0, 132 - busy["requestedSms"])
     card = tranche.get("gpus")[0]["status"]
@@ -51,7 +56,7 @@ def test_sms_that_were_taken_back_are_no_longer_shown_as_borrowed(tranche, api):
     tranche.agent("--memory", "2Gi", "--name", "busy", "--priority", "batch").call(get_busy)
     eventually(lambda: borrower()["borrowedSms"] == 132)
     owner.call(get_busy)
-    fenced = eventually(lambda: (part := borrower())["sms"] < 132 and part)
+    fenced = eventually(lambda: (part := borrower())["sms"] < 132 and part["borrowedSms"] and part)
     assert fenced["borrowedSms"] == fenced["sms"]
 
 

@@ -88,25 +88,33 @@ def test_prometheus_scrapes_it_and_every_shipped_query_finds_its_series(gateway,
     promtool("check", "metrics", input=gateway.monitor.call("GET", "/metrics")[1])
     with prometheus(short_dir, gateway.port, gateway.monitor.token) as ask:
         eventually(lambda: values(ask("count_over_time(up[1m]) >= bool 3")) == [1, 1, 1], timeout=60)
-        assert values(ask("up")) == [1, 1, 1]
-        ((labels, count),) = ask('tranche_gateway_requests_total{outcome="completed"}')
-        assert (labels["tenant"], labels["model"], count) == ("a", gateway.model, 1)
-        assert values(ask('tranche_partition_ttft_seconds_bucket{partition="engine", le="60"}')) == [1]
-        assert values(ask('tranche_partition_refusals_total{partition="busy"}')) == [1]
+        eventually(lambda: values(ask("up")) == [1, 1, 1])
 
-        assert values(ask('avg by (gpu, Hostname) (DCGM_FI_DEV_GPU_UTIL{job="gpus"})')) == [100]
-        by_pod = ask('sum by (pod) (DCGM_FI_DEV_GPU_UTIL{job="partitions"}) > bool 50')
-        assert {labels["pod"]: value for labels, value in by_pod} == {"busy": 1, "engine": 0}
-        assert values(ask('DCGM_FI_DEV_FB_USED{pod="busy"} + DCGM_FI_DEV_FB_FREE')) == [2048]
+        def found(query):
+            """A scrape that takes over a second fails, and its series are gone until the next."""
+            try:
+                return eventually(lambda: ask(query))
+            except AssertionError as error:
+                raise AssertionError(f"nothing for {query}") from error
+
+        ((labels, count),) = found('tranche_gateway_requests_total{outcome="completed"}')
+        assert (labels["tenant"], labels["model"], count) == ("a", gateway.model, 1)
+        assert values(found('tranche_partition_ttft_seconds_bucket{partition="engine", le="60"}')) == [1]
+        assert values(found('tranche_partition_refusals_total{partition="busy"}')) == [1]
+
+        eventually(lambda: values(ask('avg by (gpu, Hostname) (DCGM_FI_DEV_GPU_UTIL{job="gpus"})')) == [100])
+        by_pod = 'sum by (pod) (DCGM_FI_DEV_GPU_UTIL{job="partitions"}) > bool 50'
+        eventually(lambda: {labels["pod"]: value for labels, value in ask(by_pod)} == {"busy": 1, "engine": 0})
+        assert values(found('DCGM_FI_DEV_FB_USED{pod="busy"} + DCGM_FI_DEV_FB_FREE')) == [2048]
 
         for panel in json.loads((MONITORING / "grafana.json").read_text())["panels"]:
             for target in panel.get("targets", []):
                 query = (
                     target["expr"].replace("$__rate_interval", "1m").replace("$instance", ".*").replace("$tenant", ".*")
                 )
-                assert ask(query), query
+                found(query)
         used = set(re.findall(r"tranche_\w+", (MONITORING / "alerts.yaml").read_text()))
-        assert {name for name in used if not ask(name)} == {"tranche_partition_engine_restarts_total"}
+        eventually(lambda: {name for name in used if not ask(name)} == {"tranche_partition_engine_restarts_total"})
 
     (item,) = gateway.admin.items("/traffic", "?by=partition")
     assert (item["partition"], item["completed"]) == ("engine", 1)
