@@ -1,9 +1,11 @@
 """The daemon keeps an engine running."""
 
 import os
+import re
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -76,19 +78,28 @@ def test_it_is_running_only_while_it_is_ready(tranche, short_dir):
 
 
 def test_one_that_is_not_ready_in_time_is_stopped(tranche):
-    applied(tranche, shell("chat", "echo $$; exec sleep 600", ready="/health", startTimeout="1s", restart="never"))
-    status = in_state(tranche, "chat", "Failed", lambda status: status["engine"]["lastExit"])
-    assert "was not ready within 1s: nothing listens at" in status["reason"]
-    assert not alive(int(log(tranche, "chat").splitlines()[1]))
+    applied(tranche, shell("chat", "echo $$; exec sleep 600", ready="/health", startTimeout="1s"))
+    # On a busy machine, a run's second may be over before it has said anything or been asked.
+    pid = eventually(lambda: re.search(r"^(\d+)\n", log(tranche, "chat"), re.M))[1]
+    cause = "was not ready within 1s: nothing listens at"
+    in_state(tranche, "chat", "Failed", lambda status: cause in status["reason"] and not status["engine"]["pid"])
+    assert not alive(pid)
 
 
 def test_crash_restarts_it_on_the_same_port_with_a_growing_back_off(tranche):
     applied(tranche, engine("chat"))
     first = ready(tranche, "chat")
-    for restarts, pause in enumerate(["1s", "2s"]):
+    for restarts in range(2):
         make_exit(ready(tranche, "chat", restarts), 3)
-        in_state(tranche, "chat", "Failed", lambda status, pause=pause: status["reason"].endswith(f"after {pause}"))
+    in_state(tranche, "chat", "Failed", lambda status: status["reason"].endswith("after 2s"))
     third = ready(tranche, "chat", 2)
+    events = [event["status"] for event in tranche.get("events", "chat")]
+    failures, starts = (
+        [datetime.fromisoformat(event["time"]) for event in events if event["reason"] == reason]
+        for reason in ("EngineFailed", "EngineStarted")
+    )
+    for pause, failed, started in zip([1, 2], failures, starts[1:], strict=True):
+        assert (started - failed).total_seconds() >= pause
     assert (third["port"], third["lastExit"]) == (first["port"], "exited with status 3")
     assert log(tranche, "chat").count("serving") == 3
 
@@ -97,6 +108,8 @@ def test_restart_policies(tranche):
     cases = {"done": ("on-failure", 0), "broken": ("never", 1), "again": ("always", 0)}
     applied(tranche, *(shell(name, f"exit {code}", restart=policy) for name, (policy, code) in cases.items()))
     eventually(lambda: tranche.status("again")["engine"]["restarts"] >= 1)
+    eventually(lambda: all(tranche.status(name)["engine"]["lastExit"] for name in ("done", "broken")))
+    assert "EngineFailed" in reasons(tranche, "broken")
     kill(daemon_pid(tranche))
     before = tranche.status("again")["engine"]["restarts"]
     eventually(lambda: tranche.status("again")["engine"]["restarts"] > before)
@@ -211,7 +224,7 @@ def test_engine_can_be_added_and_removed(tranche):
     assert list((tranche.state_dir / "cdi").iterdir()) == []
     applied(tranche, partition("chat", "2Gi"))
     eventually(lambda: not alive(pid))
-    assert (tranche.status("chat")["state"], tranche.status("chat")["engine"]) == ("Running", None)
+    in_state(tranche, "chat", "Running", lambda status: status["engine"] is None)
     assert len(list((tranche.state_dir / "cdi").iterdir())) == 1
 
 

@@ -40,7 +40,7 @@ def test_fault_under_mps_ends_its_clients_and_restarts_the_engines(make_tranche,
     told = messages(tranche, "MpsFault")
     assert set(told) == {"chat", "culprit", None}
     assert 'it hit "chat", "culprit"' in told[None]
-    assert "has spread through their MPS server" in culprit.stderr
+    eventually(lambda: "has spread through their MPS server" in culprit.stderr)
     assert card_states(tranche) == ["Ready"]
     assert tranche.status("chat")["isolation"] == "mps"
 
