@@ -28,12 +28,12 @@ SYNC_RECORDER = r"""
 #include <string.h>
 #include <unistd.h>
 int fdatasync(int fd) {
-  char link[64], path[4096] = "", block[4096];
+  char link[64], path[4096] = "", draft[4096], block[4096];
   sprintf(link, "/proc/self/fd/%d", fd);
   if (readlink(link, path, 4000) < 0 || !strstr(path, "/state.db")) return 0;
-  int copy = open(strcat(path, ".synced"), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  int copy = open(strcat(strcpy(draft, path), ".draft"), O_WRONLY | O_CREAT | O_TRUNC, 0600);
   for (ssize_t at = 0, count; (count = pread(fd, block, sizeof block, at)) > 0; at += count) write(copy, block, count);
-  return close(copy);
+  return close(copy) || rename(draft, strcat(path, ".synced"));  // whole, whenever the daemon is killed
 }
 int fsync(int fd) { return fdatasync(fd); }
 """

@@ -1,6 +1,7 @@
 """The daemon starts on demand, for anyone and anywhere, and may be killed at any time."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -28,8 +29,8 @@ def test_daemon_holds_nothing_of_its_first_caller(tranche, short_dir):
     assert int((proc / "stat").read_text().rpartition(")")[2].split()[1]) != run.pid
     assert os.getsid(pid) == pid
     assert (proc / "cwd").readlink() == Path("/")
-    held = [os.path.realpath(fd) for fd in (proc / "fd").iterdir()]
-    assert [path for path in held if "callers" in path or "pipe:" in path] == []
+    # It has pipes of its own while it asks MPS something.
+    eventually(lambda: not any(re.search("callers|pipe:", os.path.realpath(fd)) for fd in (proc / "fd").iterdir()))
     assert [name for name in env if name.encode() in (proc / "environ").read_bytes()] == []
     assert "libcuda" not in (proc / "maps").read_text()
     assert tranche.state_dir.stat().st_mode & 0o777 == 0o700

@@ -210,7 +210,8 @@ def test_no_text_of_a_users_acts_on_the_terminal(tranche, watch):
     assert "\u009b" in in_state(tranche, "bad", "Failed")["reason"]
     terminal = watch(tranche, columns=300, env={"LC_ALL": "C", "NO_COLOR": "1"})
     terminal.showing("?31m??y", "q quit")
-    assert re.fullmatch(rb"[ -~]+", OWN_SEQUENCES.sub(b"", terminal.output))
+    whole_frames = terminal.output.rpartition(b"q quit")[0]  # the next may have been read up to any byte
+    assert re.fullmatch(rb"[ -~]+", OWN_SEQUENCES.sub(b"", whole_frames))
     assert not re.search(rb"\x1b\[[\d;]+m", terminal.output)
     assert "?31m??y" in tranche.cli("top").stdout
 
