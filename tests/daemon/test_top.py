@@ -207,13 +207,13 @@ def test_stuck_daemon_is_named_and_holds_up_no_key(tranche, watch):
 def test_no_text_of_a_users_acts_on_the_terminal(tranche, watch):
     command = "/x\x1b]0;title\x07\u009b31m\u202e漢y"
     applied(tranche, partition("bad", "1Gi", engine={"command": [command], "restart": "never"}))
-    assert "\u009b" in in_state(tranche, "bad", "Failed")["reason"]
+    assert "\u202e" in in_state(tranche, "bad", "Failed")["reason"]
     terminal = watch(tranche, columns=300, env={"LC_ALL": "C", "NO_COLOR": "1"})
-    terminal.showing("?31m??y", "q quit")
+    terminal.showing(r"\u009b31m??y", "q quit")
     whole_frames = terminal.output.rpartition(b"q quit")[0]  # the next may have been read up to any byte
     assert re.fullmatch(rb"[ -~]+", OWN_SEQUENCES.sub(b"", whole_frames))
     assert not re.search(rb"\x1b\[[\d;]+m", terminal.output)
-    assert "?31m??y" in tranche.cli("top").stdout
+    assert r"\u009b31m??y" in tranche.cli("top").stdout
 
 
 @pytest.mark.parametrize(
