@@ -39,8 +39,8 @@ class BeastParser final : public Parser {
       used += parser_->put(boost::asio::buffer(bytes.data() + used, bytes.size() - used), failure);
       if (failure || head_ || !parser_->is_header_done()) continue;
       Head head = read_head();  // now, because Beast later adds the trailers to the same fields
-      // A server may send any number of these unasked, such as 103 Early Hints, before its answer.
-      if (head.status / 100 == 1) {
+      // A server may send any number of these unasked, such as 103 Early Hints, before its answer. None follows 101.
+      if (head.status / 100 == 1 && head.status != 101) {
         begin_message();
         continue;
       }

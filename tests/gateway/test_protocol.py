@@ -176,7 +176,7 @@ def test_engines_errors_come_in_openais_shape(gateway):
         (400, own, (400, "context_length_exceeded"), "too long"),
         (500, "<html>down</html>", (500, "engine_error"), "<html>down"),
         (422, {"detail": "no"}, (422, "engine_error"), "detail"),
-        (103, "", (502, "engine_failed"), "103"),
+        (101, "", (502, "engine_failed"), "101"),
         (302, "", (502, "engine_error"), "302"),
         (401, own, (502, "engine_failed"), "apiKeyFile"),
     ]:
