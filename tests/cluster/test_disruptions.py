@@ -69,15 +69,42 @@ def test_a_client_that_outlasts_its_grace_is_detached_before_it_is_killed(cluste
     assert detached() > before
 
 
-def test_a_pod_that_takes_anothers_name_and_claim_is_capped(space):
-    space.claim("kept", request(memory="2Gi"))
+def test_a_sidecar_of_a_pod_that_takes_anothers_name_is_capped(space):
     for _ in range(2):
-        claimant, sidecar = space.on_claim("web-0", "kept"), space.probe()
+        sidecar = space.probe()
         beside = space.container("side", sidecar, {"limits": {SHARED: 1}}) | {"restartPolicy": "Always"}
         space.create("db-0", {"name": "main", "image": POD_IMAGE}, initContainers=[beside])
-        assert (claimant.cap(), sidecar.cap()) == (2 * GiB, REPLICA)
-        for name in ("web-0", "db-0"):
-            space.delete(name, force=True)
+        assert sidecar.cap() == REPLICA
+        space.delete("db-0", force=True)
+
+
+def test_a_pod_that_starts_on_a_claim_that_was_allocated_again_keeps_the_partition(cluster, space):
+    """A pod that is deleted by force loses its claim at once, while the kubelet still has that as prepared."""
+    space.claiming("kept", request(memory="2Gi")).start()
+    uid = space.partition("kept")["metadata"]["uid"]
+    claim = f"{DRA}/namespaces/{space.name}/resourceclaims/kept"
+    first = cluster.get(claim)["status"]["allocation"]["devices"]["results"]
+    cluster.call("PATCH", f"{claim}/status", {"status": {"allocation": None, "reservedFor": None}})
+    heir = space.on_claim("heir", "kept")
+    heir.start()
+    assert cluster.get(claim)["status"]["allocation"]["devices"]["results"] != first
+
+    space.delete("kept", force=True)
+    until("it is the heir's", lambda: [one["spec"]["pod"]["name"] for one in space.partitions()] == ["heir"])
+    assert (heir.cap(), space.partition("heir")["metadata"]["uid"]) == (2 * GiB, uid)
+
+
+def test_a_claim_that_was_released_before_its_pod_had_gone_serves_the_next(space):
+    """The second container outlasts the partition, so the kubelet has no reason to call again."""
+    space.claim("kept", request(memory="2Gi"))
+    first = space.probe()
+    containers = space.container("main", first, {"claims": [{"name": "gpu"}]}), {"name": "rest", "image": POD_IMAGE}
+    claims = [{"name": "gpu", "resourceClaimName": "kept"}]
+    space.create("first", *containers, resourceClaims=claims, terminationGracePeriodSeconds=5)
+    first.start()
+    space.delete("first")
+    until("it is released", lambda: all(one["status"]["state"] == "Stopping" for one in space.partitions()))
+    assert space.on_claim("next", "kept").cap() == 2 * GiB
 
 
 def kill_role(cluster, container):

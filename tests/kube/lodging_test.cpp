@@ -33,6 +33,9 @@ class Claims : public testing::Test {
                                "sharing": {"strategy": "MPS", "mpsConfig": )" +
                                mps + "}}");
   }
+  Json claim() const {
+    return {{"metadata", {{"name", "claim"}, {"uid", "7"}}}, {"status", {{"allocation", {{"devices", devices_}}}}}};
+  }
   // Each container is a list of the requests that it names.
   std::vector<Lodging> lodged(const std::vector<std::vector<std::string>>& containers = {{""}}) {
     Json pod = pod_with();
@@ -43,9 +46,7 @@ class Claims : public testing::Test {
         container["resources"]["claims"].push_back({{"name", "gpus"}, {"request", request}});
       pod["spec"]["containers"].push_back(container);
     }
-    const Json claim{{"metadata", {{"name", "claim"}, {"uid", "7"}}},
-                     {"status", {{"allocation", {{"devices", devices_}}}}}};
-    return lodge_claim(claim, {pod}, catalogue("sharing: {way: dra}", {card(0), card(1)}).offers, warnings_);
+    return lodge_claim(claim(), {pod}, catalogue("sharing: {way: dra}", {card(0), card(1)}).offers, warnings_);
   }
 
   Json devices_;
@@ -65,6 +66,20 @@ TEST_F(Claims, RequestsThatOneContainerHasTogetherAreOnePartition) {
   EXPECT_THAT(warnings_, ElementsAre());
   EXPECT_EQ(lodged({{"a", "b"}}).back().allotment.limit_bytes, 2 * kGiB);
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("gets the least: 2 GiB")));
+}
+
+TEST_F(Claims, APartitionOutlastsAnAllocationOnlyOnTheSameDevices) {
+  give("a", "gpu-0", "2Gi");
+  give("b", "gpu-1", "2Gi");
+  const std::vector<std::string> both = lodged().at(0).allotment.devices;
+  const std::vector<std::string> first = lodged({{"a"}, {"b"}}).at(0).allotment.devices;
+  for (Json& result : devices_["results"]) result["shareID"] = "again";
+  EXPECT_NE(lodged().at(0).allotment.devices, both);
+  EXPECT_EQ(present_keys(claim(), both), lodged().at(0).allotment.devices);
+  devices_["results"][1]["device"] = "gpu-0";
+  EXPECT_EQ(present_keys(claim(), both), std::nullopt);
+  EXPECT_EQ(present_keys(claim(), first), lodged({{"a"}, {"b"}}).at(0).allotment.devices);
+  EXPECT_EQ(present_keys(Json(), first), std::nullopt);
 }
 
 TEST_F(Claims, AClaimCannotBeMoreTrustedThanItsClass) {

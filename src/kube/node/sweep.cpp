@@ -56,17 +56,15 @@ void Sweep::tend(const Lodging& lodging, const cluster::Objects& pods) {
   if (!pod || cluster::uid_of(*pod) != allotment.pod_uid || has_ended(*pod)) release(lodging);
 }
 
-// The kubelet says when a claim's last pod has ended, unless it or the plugin was away.
+// The kubelet says when a claim's last pod has ended, unless it or the plugin was away. A claim whose pod was deleted
+// by force can be allocated again before that, and its next pod then starts in this partition without a call.
 void Sweep::follow_claim(Lodging lodging, const cluster::Objects& pods) {
   Allotment& allotment = lodging.allotment;
   const Json claim = context_.api.find(claim_path(lodging.partition.tenant, allotment.source)).value_or(Json());
-  const auto is_ours = [&](const Json* result) {
-    return std::ranges::count(allotment.devices, device_key(*result)) > 0;
-  };
+  const auto devices = present_keys(claim, allotment.devices);
   const Json& users = at(claim, {"status", "reservedFor"});
-  if (cluster::uid_of(claim) != allotment.claim_uid || users.empty() ||
-      std::ranges::none_of(results_of(claim), is_ours))
-    return release(lodging);
+  if (cluster::uid_of(claim) != allotment.claim_uid || users.empty() || !devices) return release(lodging);
+  allotment.devices = *devices;
   for (const Json& user : users) {
     const Json* heir = living(pods, string_at(user, {"uid"}));
     if (heir == nullptr) continue;

@@ -140,6 +140,18 @@ std::string device_key(const Json& result) {
               string_at(result, {"shareID"}));
 }
 
+std::optional<std::vector<std::string>> present_keys(const Json& claim, const std::vector<std::string>& keys) {
+  const auto without_share = [](const std::string& key) { return key.substr(0, key.rfind(' ')); };
+  std::vector<std::string> present;
+  for (const Json* result : results_of(claim)) {
+    std::string key = device_key(*result);
+    if (std::ranges::count(keys, without_share(key), without_share) > 0) present.push_back(std::move(key));
+  }
+  if (present.size() != keys.size()) return std::nullopt;
+  std::ranges::sort(present);
+  return present;
+}
+
 std::vector<ClaimUse> claim_uses(const Json& pod) {
   std::map<std::string, std::string> claims;  // by their names in the pod
   for (const Json* list : {&at(pod, {"spec", "resourceClaims"}), &at(pod, {"status", "resourceClaimStatuses"})}) {

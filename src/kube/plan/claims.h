@@ -11,6 +11,10 @@ std::vector<const Json*> results_of(const Json& claim);
 // How an allotment names a result.
 std::string device_key(const Json& result);
 
+// What those are called in the claim's present allocation, sorted, since each allocation gives its shares new ids.
+// Nothing unless the same requests still have all the same devices.
+std::optional<std::vector<std::string>> present_keys(const Json& claim, const std::vector<std::string>& keys);
+
 // A container's use of a claim.
 struct ClaimUse {
   std::string container;
