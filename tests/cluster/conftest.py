@@ -4,6 +4,7 @@ import pytest
 
 from .cluster import Cluster, obstacle, until
 from .pods import SCHEDULER, Space, leftovers
+from .three_ways import VALUES
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +22,13 @@ def make_cluster():
     yield make
     for cluster in made:
         cluster.close()
+
+
+@pytest.fixture(scope="module")
+def cluster(make_cluster):
+    made = make_cluster()
+    made.install(VALUES)
+    return made
 
 
 @pytest.fixture

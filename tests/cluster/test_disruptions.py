@@ -20,13 +20,6 @@ from .pods import (
 from .three_ways import FRACTION, REPLICA, SHARED, VALUES, mps_clients, one_of_each
 
 
-@pytest.fixture(scope="module")
-def cluster(make_cluster):
-    made = make_cluster()
-    made.install(VALUES)
-    return made
-
-
 def own_pod(cluster, component):
     (pod,) = cluster.own_pods(component)
     return pod["metadata"]

@@ -4,8 +4,6 @@ import json
 import shlex
 import time
 
-import pytest
-
 from .cluster import BUILD, DRA, until
 from .images import POD_IMAGE
 from .pods import (
@@ -13,14 +11,6 @@ from .pods import (
     pod_spec,
     request,
 )
-from .three_ways import VALUES
-
-
-@pytest.fixture(scope="module")
-def cluster(make_cluster):
-    made = make_cluster()
-    made.install(VALUES)
-    return made
 
 
 def test_rightsize_patches_workloads_that_opt_in_inside_the_window(cluster, space):

@@ -16,14 +16,7 @@ from .pods import (
     request,
     tranche,
 )
-from .three_ways import FRACTION, SHARED, VALUES, mps_clients, one_of_each
-
-
-@pytest.fixture(scope="module")
-def cluster(make_cluster):
-    made = make_cluster()
-    made.install(VALUES)
-    return made
+from .three_ways import FRACTION, SHARED, mps_clients, one_of_each
 
 
 def uuids(cluster):
