@@ -50,4 +50,13 @@ Fd connect_socket(const std::string& path, Patience patience) {
   return {};
 }
 
+bool send_all(const Fd& socket, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
+    if (count < 0) return false;
+    bytes.remove_prefix(count);
+  }
+  return true;
+}
+
 }  // namespace tranche

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "base/file.h"
 
@@ -18,5 +19,8 @@ enum class Patience { kEndless, kNone };
 
 // An empty Fd if nobody listens there.
 Fd connect_socket(const std::string& path, Patience patience = Patience::kEndless);
+
+// On a socket that blocks. A peer that has gone raises no SIGPIPE. If it fails, errno says why.
+bool send_all(const Fd& socket, std::string_view bytes);
 
 }  // namespace tranche

@@ -103,4 +103,12 @@ std::string_view nearest(std::string_view word, const std::vector<std::string_vi
                           [&](std::string_view candidate) { return edit_distance(folded, lower(candidate)); });
 }
 
+std::optional<double> parse_real(std::string_view spelling) {
+  double value = 0;
+  const char* end = spelling.data() + spelling.size();
+  const auto result = std::from_chars(spelling.data(), end, value);
+  if (result.ec != std::errc{} || result.ptr != end) return std::nullopt;
+  return value;
+}
+
 }  // namespace tranche

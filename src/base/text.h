@@ -53,4 +53,7 @@ std::optional<Integer> parse_integer(std::string_view digits, int base = 10) {
   return value;
 }
 
+// It may be infinite or NaN, if it is spelt so.
+std::optional<double> parse_real(std::string_view spelling);
+
 }  // namespace tranche

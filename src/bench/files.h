@@ -1,4 +1,4 @@
-// The files that a user names.
+// The files that a user names for a run's results.
 #pragma once
 
 #include <string>
@@ -6,9 +6,6 @@
 #include <vector>
 
 namespace tranche::bench {
-
-// As UTF-8 with no byte order mark, from UTF-8 or from UTF-16 that has one.
-std::string read_input(const std::string& path, std::size_t most_mib);
 
 // Refuses now what could not be written after the run, or would overwrite an input or another output.
 void check_outputs(const std::vector<std::string>& outputs, std::vector<std::string> inputs);

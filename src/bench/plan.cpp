@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/environment.h"
-#include "bench/files.h"
+#include "base/text_file.h"
 #include "bench/json.h"
 #include "bench/trace.h"
 
@@ -26,7 +26,7 @@ std::string read_token(const Settings& settings) {
   settings.exclude("token", {"tokenFile"});
   if (const auto token = settings.read("token", parse_token)) return *token;
   const auto from_file = [](const std::string& path) {
-    std::string token = parse_token(read_input(path, 1));
+    std::string token = parse_token(read_text_file(path, 1));
     if (token.empty()) fail(Code::kInvalid, "{} is empty", path);
     return token;
   };
@@ -60,7 +60,7 @@ void add_stream(Plan& plan, const Settings& settings) {
   stream.model = settings.string("model").value_or("");
   stream.token = read_token(settings);
   stream.ca_file = settings.read("caFile", [](const std::string& path) {
-    if (read_input(path, 16).find("-----BEGIN") == std::string::npos) fail(Code::kInvalid, "{} is not PEM", path);
+    if (read_text_file(path, 16).find("-----BEGIN") == std::string::npos) fail(Code::kInvalid, "{} is not PEM", path);
     return path;
   });
   if (settings.choice("endpoint", {"completions", "chat"}) == "chat") stream.endpoint = openai::Endpoint::kChat;
@@ -117,7 +117,7 @@ void draw_arrivals(Stream& stream, double window_seconds, Random random) {
 
 // Returns when its last request would be due, in the window or not.
 double replay_trace(Stream& stream, Plan& plan) {
-  stream.arrivals = parse_trace(read_input(*stream.trace, kLargestTraceMib), *stream.trace);
+  stream.arrivals = parse_trace(read_text_file(*stream.trace, kLargestTraceMib), *stream.trace);
   const std::size_t all = stream.arrivals.size();
   const auto on_a_second = [](const Arrival& arrival) { return arrival.seconds == std::floor(arrival.seconds); };
   if (all > 10 && std::ranges::all_of(stream.arrivals, on_a_second)) {

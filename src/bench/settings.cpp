@@ -4,8 +4,8 @@
 #include <cctype>
 #include <filesystem>
 
+#include "base/text_file.h"
 #include "base/units.h"
-#include "bench/files.h"
 #include "model/document.h"
 
 namespace tranche::bench {
@@ -74,9 +74,8 @@ Settings read_stream(const model::Field& stream, const std::string& path, Settin
 }  // namespace
 
 double parse_positive(std::string_view spelling) {
-  double value = 0;
-  const char* end = spelling.data() + spelling.size();
-  if (std::from_chars(spelling.data(), end, value).ptr != end || !(value >= 1e-9 && value <= 1e9)) {
+  const double value = parse_real(spelling).value_or(0);
+  if (!(value >= 1e-9 && value <= 1e9)) {
     fail(Code::kInvalid, "{} is not a number above zero and up to a billion; write one like 12 or 0.5",
          quote(spelling));
   }
@@ -139,7 +138,7 @@ void Settings::exclude(std::string_view key, const std::vector<std::string_view>
 }
 
 std::vector<Settings> read_plan_file(const std::string& path, const Settings& flags) {
-  const auto document = model::Document::from_yaml(read_input(path, 1), path);
+  const auto document = model::Document::from_yaml(read_text_file(path, 1), path);
   document.root().allow({"streams"});
   const model::Field list = document.root()["streams"];
   std::vector<Settings> streams;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/text_file.h"
 #include "bench/client.h"
 #include "bench/files.h"
 #include "bench/load.h"
@@ -131,7 +132,7 @@ int report(const std::vector<std::string>& paths, const Flag& html) {
   std::vector<model::Document> results;
   results.reserve(paths.size());
   for (const std::string& path : paths) {
-    results.push_back(bench::parse_result(bench::read_input(path, bench::kLargestResultMib), path));
+    results.push_back(bench::parse_result(read_text_file(path, bench::kLargestResultMib), path));
   }
   bench::write_output(*html, bench::report_html(results));
   return 0;

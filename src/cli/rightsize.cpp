@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/environment.h"
+#include "base/text_file.h"
 #include "bench/files.h"
 #include "cli/connect.h"
 #include "cli/exit_status.h"
@@ -58,7 +59,7 @@ std::string one_line(std::string_view secret, const std::string& origin) {
 }
 
 std::optional<std::string> secret_from(const Flag& file, const char* variable_name) {
-  if (file) return one_line(bench::read_input(*file, 1), *file);
+  if (file) return one_line(read_text_file(*file, 1), *file);
   const std::optional<std::string> value = variable(variable_name);
   return value ? std::optional(one_line(*value, variable_name)) : std::nullopt;
 }

@@ -8,48 +8,14 @@
 #include "base/process.h"
 #include "base/socket.h"
 #include "base/spawn.h"
-#include "http/origin.h"
 #include "http/status.h"
+#include "http/trip.h"
 
 namespace tranche::cluster {
 namespace {
 
 constexpr const char* kAccount = "/var/run/secrets/kubernetes.io/serviceaccount";
 constexpr Duration kLongestWatch = 5min;
-
-// One request on a connection of its own.
-class Trip final : public http::Receiver {
- public:
-  Trip(Duration patience, const http::Sink& sink) : patience_(patience), sink_(sink) {}
-
-  http::Response make(const Url& url, const http::Tls& trust, const http::Request& request) {
-    http::Origin origin(loop_, url, trust);
-    const auto fetch = origin.fetch(request, *this);
-    silence_.set(Clock::now() + patience_);
-    loop_.run();
-    if (!failure_.empty()) fail(Code::kUnavailable, "the API server at {}: {}", url.spelling(), failure_);
-    return std::move(response_);
-  }
-
- private:
-  void on_head(const http::Head& head) override { response_.status = head.status; }
-  void on_body(std::string_view part) override {
-    silence_.set(Clock::now() + patience_);
-    sink_&& response_.status < 300 ? sink_(part) : void(response_.body.append(part));
-  }
-  void on_done() override { loop_.stop(); }
-  void on_failure(const http::Failure& failure) override {
-    failure_ = failure.cause;
-    loop_.stop();
-  }
-
-  const Duration patience_;
-  const http::Sink& sink_;
-  http::Loop loop_;
-  http::Timer silence_{loop_, [this] { on_failure({true, "it does not answer"}); }};
-  http::Response response_;
-  std::string failure_;
-};
 
 ApiServer::Transport as_service_account(const std::string& host) {
   const Url url = parse_url(text("https://{}:{}", host.find(':') == std::string::npos ? host : "[" + host + "]",
@@ -60,7 +26,14 @@ ApiServer::Transport as_service_account(const std::string& host) {
     const std::optional<std::string> token = read_file(file);
     if (!token) fail_errno("read", file);
     request.headers["Authorization"] = text("Bearer {}", trim(*token));
-    return Trip(patience, sink).make(url, trust, request);
+    http::Loop loop;
+    http::Origin origin(loop, url, trust);
+    http::Trip trip = http::make_trip(loop, origin, request, patience, sink);
+    if (!trip.failure.empty()) fail(Code::kUnavailable, "the API server at {}: {}", url.spelling(), trip.failure);
+    http::Response response;
+    response.status = trip.head.status;
+    response.body = std::move(trip.body);
+    return response;
   };
 }
 

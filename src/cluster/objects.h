@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
+
 namespace tranche::cluster {
 
 using Json = nlohmann::json;
@@ -30,6 +32,17 @@ std::string name_of(const Json& object);
 std::string namespace_of(const Json& object);
 std::string uid_of(const Json& object);
 std::optional<std::string> annotation(const Json& object, const std::string& key);
+
+// The parser's errors get the key before them.
+template <typename Parser>
+auto parsed_annotation(const Json& object, const std::string& key, const Parser& parser) {
+  const std::optional<std::string> spelling = annotation(object, key);
+  try {
+    return spelling ? std::optional(parser(*spelling)) : std::nullopt;
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", key, error.what());
+  }
+}
 
 // Bytes that are not UTF-8 are replaced.
 std::string dump(const Json& value);

@@ -26,16 +26,16 @@ std::string encode_order(const Command& shim) {
 void fill_order(const Fd& connection) {
   const auto order = model::Document::from_json(read_to_end(connection, 5s).value_or(""), "the daemon's order");
   Command shim{order.root()["arguments"].strings()};
-  shim.arguments.insert(shim.arguments.begin(), {own_program(), "shim"});
   for (const auto& [name, value] : order.root()["environment"].entries()) shim.environment[name] = value.string();
-  spawn_detached(shim, connection);
-}
-
-bool send_all(const Fd& socket, std::string_view bytes) {
-  return send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) == static_cast<ssize_t>(bytes.size());
+  spawn_shim(shim, connection);
 }
 
 }  // namespace
+
+void spawn_shim(Command shim, const Fd& complaints) {
+  shim.arguments.insert(shim.arguments.begin(), {own_program(), "shim"});
+  spawn_detached(shim, complaints);
+}
 
 Fd order_from_nursery(const StateDirectory& state, const Command& shim) {
   Fd socket;

@@ -12,7 +12,10 @@ namespace tranche::launch {
 // Set to anything, it makes the daemon use the nursery.
 inline constexpr const char* kNurseryVariable = "TRANCHE_USE_NURSERY";
 
-// Has it start `tranche shim` with these arguments, and returns the end that the shim's complaints come to.
+// Starts `tranche shim` with these arguments.
+void spawn_shim(Command shim, const Fd& complaints);
+
+// Has the nursery do that, and returns the end that the complaints come to.
 Fd order_from_nursery(const StateDirectory& state, const Command& shim);
 
 [[noreturn]] void run_nursery(const StateDirectory& state);

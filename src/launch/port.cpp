@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/socket.h"
 
 namespace tranche::launch {
 namespace {
@@ -37,7 +38,7 @@ std::string ask_if_ready(std::uint16_t port, const std::optional<std::string>& p
   if (!path) return {};
 
   const std::string request = text("GET {} HTTP/1.1\r\nHost: 127.0.0.1:{}\r\nConnection: close\r\n\r\n", *path, port);
-  send(connection.get(), request.data(), request.size(), MSG_NOSIGNAL);
+  send_all(connection, request);
   constexpr std::string_view kShape = "HTTP/1.1 200";
   std::array<char, kShape.size()> start{};
   if (recv(connection.get(), start.data(), start.size(), MSG_WAITALL) != static_cast<ssize_t>(start.size())) {

@@ -13,10 +13,9 @@
 namespace tranche::launch {
 namespace {
 
-Fd start_here(Command shim) {
-  shim.arguments.insert(shim.arguments.begin(), {own_program(), "shim"});
+Fd start_here(const Command& shim) {
   Pipe report;
-  spawn_detached(shim, report.write_end);
+  spawn_shim(shim, report.write_end);
   return std::move(report.read_end);
 }
 

@@ -62,11 +62,9 @@ bool Field::boolean() const {
 }
 
 double Field::real() const {
-  double value = 0;
-  const char* end = string().data() + string().size();
-  const auto result = std::from_chars(string().data(), end, value);
-  if (result.ec != std::errc{} || result.ptr != end) reject(quote(string()) + " is not a number");
-  return value;
+  const std::optional<double> value = parse_real(string());
+  if (!value) reject(quote(string()) + " is not a number");
+  return *value;
 }
 
 std::string Field::place() const {

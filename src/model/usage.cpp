@@ -30,9 +30,8 @@ double parse_hourly_price(std::string_view spelling) {
   constexpr double kHighest = 1e9;
   std::string_view digits = trim(spelling);
   if (digits.starts_with('$')) digits.remove_prefix(1);
-  double price = -1;
-  const char* end = digits.data() + digits.size();
-  if (std::from_chars(digits.data(), end, price).ptr != end || !(price >= 0 && price <= kHighest)) {
+  const double price = parse_real(digits).value_or(-1);
+  if (!(price >= 0 && price <= kHighest)) {
     fail(Code::kInvalid, "{} is not a price; write that of one GPU-hour, like 6.88", quote(spelling));
   }
   return price;

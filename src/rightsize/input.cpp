@@ -42,35 +42,14 @@ bool Input::read_more() {
     if (count < 0 && errno != EINTR) fail(Code::kInvalid, "cannot read {}: {}", name_, errno_text());
   }
   raw_.resize(size);
-  if (!std::exchange(begun_, true) && (raw_.starts_with("\xff\xfe") || raw_.starts_with("\xfe\xff"))) {
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if (converter == reinterpret_cast<iconv_t>(-1))
-      fail(Code::kInvalid, "{} is UTF-16, which this system cannot convert; save it as UTF-8", name_);
-    converter_.reset(converter);
-  }
+  if (!decoder_) decoder_.emplace(raw_, name_);
   const std::size_t before = buffer_.size();
-  decode();
+  decoder_->decode(raw_, buffer_);
   if (buffer_.find('\0', before) != std::string::npos) {
     fail(Code::kInvalid,
          "{} has a NUL byte, so it is not text; unpack it if it is compressed, or save it as CSV in UTF-8", name_);
   }
   return size > kept;
-}
-
-void Input::decode() {
-  if (!converter_) {
-    buffer_ += raw_;
-    return raw_.clear();
-  }
-  std::size_t left = raw_.size(), room = left * 2;
-  buffer_.resize(buffer_.size() + room);
-  char* from = raw_.data();
-  char* to = buffer_.data() + buffer_.size() - room;
-  if (iconv(converter_.get(), &from, &left, &to, &room) == static_cast<std::size_t>(-1) && errno != EINVAL) {
-    fail(Code::kInvalid, "{} cannot be read as UTF-16; save it as UTF-8", name_);
-  }
-  buffer_.resize(buffer_.size() - room);
-  raw_.erase(0, raw_.size() - left);
 }
 
 std::string_view Input::piece() {

@@ -1,14 +1,12 @@
 // A file of any size, read once from start to end as UTF-8.
 #pragma once
 
-#include <iconv.h>
-
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "base/file.h"
+#include "base/text_file.h"
 
 namespace tranche::rightsize {
 
@@ -30,16 +28,14 @@ class Input {
 
  private:
   bool read_more();
-  void decode();
 
   std::string name_;
   Fd fd_;
   double modified_seconds_ = 0;
-  std::unique_ptr<void, int (*)(iconv_t)> converter_{nullptr, iconv_close};
+  std::optional<TextDecoder> decoder_;
   std::string raw_;  // not yet decoded
   std::string buffer_;
   std::size_t taken_ = 0;
-  bool begun_ = false;
   bool after_return_ = false;
   std::uint64_t line_number_ = 0;
 };

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "http/origin.h"
+#include "http/trip.h"
 #include "model/document.h"
 #include "rightsize/query_result.h"
 
@@ -15,59 +15,28 @@ namespace tranche::rightsize {
 namespace {
 
 constexpr std::int64_t kStepsInPage = 288;
-constexpr std::size_t kLongestComplaint = 4096;
 constexpr Duration kFirstPause = 250ms, kLongestPause = 1min;
 
-// One try of one request.
-class Attempt final : public http::Receiver {
- public:
-  Attempt(http::Loop& loop, Duration timeout, QueryResultReader& reader)
-      : loop_(loop), timeout_(timeout), reader_(reader), silence_(loop, [this] {
-          timed_out = true;
-          on_failure({true, text("no answer in {}", spell(timeout_))});
-        }) {
-    silence_.set(Clock::now() + timeout_);
+// Prometheus's own message, or else the start of what a proxy said.
+std::string complaint_in(const http::Trip& trip) {
+  try {
+    return model::Document::from_json(trip.body, "").root()["error"].string();
+  } catch (const Error&) {
+    return std::string(trim(trip.body));
   }
+}
 
-  void on_head(const http::Head& its_head) override { head = its_head; }
-  void on_body(std::string_view part) override {
-    silence_.set(Clock::now() + timeout_);
-    if (head.status == 200) return reader_.put(part);
-    complaint.append(part.substr(0, kLongestComplaint));
-    if (complaint.size() >= kLongestComplaint) loop_.stop();
-  }
-  void on_done() override { loop_.stop(); }
-  void on_failure(const http::Failure& its_failure) override {
-    failure = its_failure.cause;
-    loop_.stop();
-  }
+// Whether a shorter page may do. These are the statuses of the limits on samples and on time.
+bool asked_too_much(const http::Trip& trip) {
+  const int status = trip.head.status;
+  if (trip.timed_out || status == 413 || status == 422 || status == 504) return true;
+  return status == 503 && trip.body.find("time") != std::string::npos;
+}
 
-  // Prometheus's own message, or else the start of what a proxy said.
-  std::string message() const {
-    try {
-      return model::Document::from_json(complaint, "").root()["error"].string();
-    } catch (const Error&) {
-      return std::string(trim(complaint));
-    }
-  }
-
-  // Whether a shorter page may do. These are the statuses of the limits on samples and on time.
-  bool asked_too_much() const {
-    if (timed_out || head.status == 413 || head.status == 422 || head.status == 504) return true;
-    return head.status == 503 && complaint.find("time") != std::string::npos;
-  }
-  bool may_pass() const { return !failure.empty() || head.status == 408 || head.status == 429 || head.status >= 500; }
-
-  http::Head head;
-  std::string complaint, failure;
-  bool timed_out = false;
-
- private:
-  http::Loop& loop_;
-  const Duration timeout_;
-  QueryResultReader& reader_;
-  http::Timer silence_;
-};
+bool may_pass(const http::Trip& trip) {
+  const int status = trip.head.status;
+  return !trip.failure.empty() || status == 408 || status == 429 || status >= 500;
+}
 
 class Pager {
  public:
@@ -103,11 +72,11 @@ class Pager {
     for (unsigned tries = 1;; ++tries) {
       QueryResultReader reader(
           collector_, {"the reply of " + source_.url.spelling(), source_.group_by, &metric, static_cast<double>(each)});
-      Attempt attempt(loop_, source_.timeout, reader);
+      http::Trip trip;
       try {
-        const auto fetch = origin_.fetch({"GET", target, "", source_.headers}, attempt);
-        loop_.run();
-        if (attempt.failure.empty() && attempt.head.status == 200) {
+        trip = http::make_trip(loop_, origin_, {"GET", target, "", source_.headers}, source_.timeout,
+                               [&](std::string_view part) { reader.put(part); });
+        if (trip.failure.empty() && trip.head.status == 200) {
           reader.finish();
           return true;
         }
@@ -116,26 +85,25 @@ class Pager {
              error.what());
       }
       collector_.dropped = dropped;
-      if (can_shrink && attempt.asked_too_much()) return false;
-      if (!attempt.may_pass() || tries > source_.retries) give_up(attempt, tries);
-      const auto asked =
-          parse_integer<std::uint32_t>(http::find_value(attempt.head.headers, "Retry-After").value_or(""));
+      if (can_shrink && asked_too_much(trip)) return false;
+      if (!may_pass(trip) || tries > source_.retries) give_up(trip, tries);
+      const auto asked = parse_integer<std::uint32_t>(http::find_value(trip.head.headers, "Retry-After").value_or(""));
       std::this_thread::sleep_for(
           std::min(asked ? Duration(*asked * 1s) : kFirstPause * (1 << std::min(tries - 1, 10U)), kLongestPause));
     }
   }
 
-  [[noreturn]] void give_up(const Attempt& attempt, unsigned tries) const {
-    const int status = attempt.head.status;
-    std::string cause = attempt.failure.empty() ? text("HTTP {}: {}", status, quote(without_secrets(attempt.message())))
-                                                : attempt.failure;
+  [[noreturn]] void give_up(const http::Trip& trip, unsigned tries) const {
+    const int status = trip.head.status;
+    std::string cause =
+        trip.failure.empty() ? text("HTTP {}: {}", status, quote(without_secrets(complaint_in(trip)))) : trip.failure;
     const char* way_out = "check --prometheus, which is the address before /api/v1";
     if (status == 401 || status == 403) way_out = "check --token-file, or --user and --password-file";
-    if (attempt.asked_too_much() || status == 429) way_out = "ask for fewer GPUs with --match, or try later";
+    if (asked_too_much(trip) || status == 429) way_out = "ask for fewer GPUs with --match, or try later";
     if (cause.find("certificate") != std::string::npos)
       way_out = "check the host's name, or name its authority with --ca-file";
     if (status / 100 == 3) {
-      const std::string place = http::find_value(attempt.head.headers, "Location").value_or("");
+      const std::string place = http::find_value(trip.head.headers, "Location").value_or("");
       cause = text("it redirects to {}", quote(place.substr(0, place.find('?'))));
       way_out = "credentials are not sent on, so give --prometheus the final address";
     }

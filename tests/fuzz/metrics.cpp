@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "bench/files.h"
+#include "base/text_file.h"
 #include "bench/trace.h"
 #include "formats/csv.h"
 #include "rightsize/files.h"
@@ -47,7 +47,7 @@ void check_cell(const std::string& input) {
 }
 
 void check_trace(const std::string& input) {
-  const std::vector<bench::Arrival> arrivals = bench::parse_trace(bench::read_input(file_with(input), 1), "file");
+  const std::vector<bench::Arrival> arrivals = bench::parse_trace(read_text_file(file_with(input), 1), "file");
   require(arrivals.front().seconds == 0 && std::ranges::is_sorted(arrivals, {}, &bench::Arrival::seconds),
           "arrivals are in order from 0");
   for (const bench::Arrival& arrival : arrivals) {

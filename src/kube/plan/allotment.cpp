@@ -42,18 +42,13 @@ Allotment decode_memo(const std::string& memo) {
 template <typename Value, typename Parser>
 std::optional<Value> wish(const Json& pod, const std::string& container, const char* setting, Parser parser,
                           Value most) {
-  for (const std::string& key : {text("tranche/{}.{}", setting, container), text("tranche/{}", setting)}) {
-    const std::optional<std::string> spelling = cluster::annotation(pod, key);
-    if (!spelling) continue;
-    try {
-      const Value value = parser(*spelling);
-      if (value <= most) return value;
-      fail(Code::kRefused, "{} is more than the {} that the scheduler gave it", quote(*spelling), spell(most));
-    } catch (const Error& error) {
-      fail(error.code(), "{}: {}", key, error.what());
-    }
-  }
-  return std::nullopt;
+  const auto bounded = [&](const std::string& spelling) {
+    const Value value = parser(spelling);
+    if (value <= most) return value;
+    fail(Code::kRefused, "{} is more than the {} that the scheduler gave it", quote(spelling), spell(most));
+  };
+  const auto own = cluster::parsed_annotation(pod, text("tranche/{}.{}", setting, container), bounded);
+  return own ? own : cluster::parsed_annotation(pod, text("tranche/{}", setting), bounded);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "kube/plan/fractions.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -19,10 +18,8 @@ Strategy parse_mode(const std::string& spelling) {
 }
 
 Share parse_portion(const std::string& spelling) {
-  double portion = 0;
-  const char* end = spelling.data() + spelling.size();
-  if (std::from_chars(spelling.data(), end, portion).ptr != end || !(portion > 0 && portion <= 1))
-    fail(Code::kInvalid, "{} is not a number above 0 and up to 1", quote(spelling));
+  const double portion = parse_real(spelling).value_or(0);
+  if (!(portion > 0 && portion <= 1)) fail(Code::kInvalid, "{} is not a number above 0 and up to 1", quote(spelling));
   return Share::percent(std::max(1L, std::lround(portion * 100)));
 }
 
@@ -53,12 +50,7 @@ std::string partition_of_fraction(const Json& pod, const std::string& container)
 Lodging lodge_fraction(const Json& pod, const std::string& container, const std::vector<Offer>& offers) {
   const auto key = [&](const char* setting) { return cluster::fraction_key(container, setting); };
   const auto read = [&](const char* setting, const auto& parser) {
-    const std::optional<std::string> spelling = cluster::annotation(pod, key(setting));
-    try {
-      return spelling ? std::optional(parser(*spelling)) : std::nullopt;
-    } catch (const Error& error) {
-      fail(error.code(), "{}: {}", key(setting), error.what());
-    }
+    return cluster::parsed_annotation(pod, key(setting), parser);
   };
   const auto request = read(cluster::kFractionRequest, rounded_up), limit = read(cluster::kFractionLimit, rounded_up);
   if (request && limit && *request > *limit)

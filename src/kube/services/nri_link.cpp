@@ -1,10 +1,10 @@
 #include "kube/services/nri_link.h"
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
 
+#include "base/socket.h"
 #include "kube/services/messages.h"
 
 namespace tranche::kube {
@@ -93,8 +93,7 @@ void NriLink::write_message(std::uint32_t channel, std::uint32_t stream, char ty
   const std::string message = bytes_of_number(body.size()) + bytes_of_number(stream) + type + '\0' + body;
   for (std::size_t sent = 0; sent < message.size(); sent += kLargestFrameBytes) {
     const std::string part = message.substr(sent, kLargestFrameBytes);
-    const std::string frame = bytes_of_number(channel) + bytes_of_number(part.size()) + part;
-    if (send(socket_.get(), frame.data(), frame.size(), MSG_NOSIGNAL) != static_cast<ssize_t>(frame.size()))
+    if (!send_all(socket_, bytes_of_number(channel) + bytes_of_number(part.size()) + part))
       fail_errno("write to", "the runtime");
   }
 }
