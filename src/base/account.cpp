@@ -18,7 +18,11 @@ std::optional<Account> look_up(Key key, Lookup lookup) {
   std::vector<char> strings(16 << 10);
   passwd entry{};
   passwd* found = nullptr;
-  lookup(key, &entry, strings.data(), strings.size(), &found);
+  const int cause = lookup(key, &entry, strings.data(), strings.size(), &found);
+  // Systems differ in what they return for an account that is not there, but it is none of these.
+  constexpr int kFailures[] = {EAGAIN, EINTR, EIO, EMFILE, ENFILE, ENOMEM, ERANGE};
+  if (std::ranges::count(kFailures, cause) > 0)
+    fail(Code::kUnavailable, "cannot look up the account {}: {}; try again", quote(text("{}", key)), errno_text(cause));
   if (found == nullptr) return std::nullopt;
   return Account{found->pw_uid, found->pw_gid, found->pw_name, found->pw_dir};
 }

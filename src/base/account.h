@@ -1,4 +1,4 @@
-// Unix accounts. Looking one up may wait for a directory service.
+// Unix accounts. Looking one up may wait for a directory service, and fails if that does.
 #pragma once
 
 #include <sys/types.h>

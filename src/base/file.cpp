@@ -14,6 +14,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
+thread_local unsigned shortages = 0;
+
+void note_failure(int cause) {
+  if (cause == EMFILE || cause == ENFILE) ++shortages;
+}
+
+Fd try_open(const std::string& path, int flags, mode_t mode = 0) {
+  Fd fd(open(path.c_str(), flags | O_CLOEXEC, mode));
+  if (!fd) note_failure(errno);
+  return fd;
+}
+
 struct flock one_byte(off_t byte) {
   struct flock range {};
   range.l_type = F_WRLCK;
@@ -46,15 +58,17 @@ Pipe::Pipe() {
 }
 
 Fd open_file(const std::string& path, int flags, mode_t mode) {
-  Fd fd(open(path.c_str(), flags | O_CLOEXEC, mode));
+  Fd fd = try_open(path, flags, mode);
   if (!fd) fail_errno("open", path);
   return fd;
 }
 
+unsigned descriptor_shortages() { return shortages; }
+
 Fd open_log(const std::string& path) { return open_file(path, O_WRONLY | O_CREAT | O_APPEND); }
 
 std::optional<std::string> read_file(const std::string& path, std::size_t limit) {
-  const Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Fd fd = try_open(path, O_RDONLY);
   return fd ? read_file(fd, limit) : std::nullopt;
 }
 
@@ -117,6 +131,7 @@ std::vector<std::string> list_directory(const std::string& path) {
   for (fs::directory_iterator entry(path, error), end; entry != end; entry.increment(error)) {
     names.push_back(entry->path().filename());
   }
+  note_failure(error.value());
   return names;
 }
 

@@ -41,6 +41,9 @@ struct Pipe {
 
 Fd open_file(const std::string& path, int flags, mode_t mode = 0600);
 
+// How often this thread has had no descriptor for one of the functions here. Some then answer as for a missing file.
+unsigned descriptor_shortages();
+
 // For appending, so that rotate_logs can empty it meanwhile.
 Fd open_log(const std::string& path);
 

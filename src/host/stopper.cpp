@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 #include <optional>
+#include <thread>
 
 namespace tranche::host {
 namespace {
@@ -12,6 +13,15 @@ constexpr Duration kLongestHold = 15s;
 bool ends_by_default(int signal) {
   constexpr int kHarmless[] = {SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
   return std::ranges::count(kHarmless, signal) == 0;
+}
+
+// A search that ran out of descriptors has not shown that nothing is left.
+std::vector<ProcessId> find_surely(const Stopper::Find& find) {
+  for (;; std::this_thread::sleep_for(100ms)) {
+    const unsigned before = descriptor_shortages();
+    std::vector<ProcessId> found = find();
+    if (!found.empty() || descriptor_shortages() == before) return found;
+  }
 }
 
 }  // namespace
@@ -49,7 +59,7 @@ void Stopper::stop(const Find& find, Duration grace) const {
   const auto deadline = Clock::now() + grace;
   // Processes born meanwhile are left until their elders have gone, since a handler may have started them to save.
   for (bool first = true;; first = false) {
-    const std::vector<ProcessId> processes = of_the_owner(find());
+    const std::vector<ProcessId> processes = find_surely([&] { return of_the_owner(find()); });
     if (processes.empty()) return;
     const bool politely = first || Clock::now() < deadline;
     // A stopped process can neither run its handler nor be detached.

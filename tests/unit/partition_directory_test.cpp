@@ -3,8 +3,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstring>
 
+#include "base/spawn.h"
+#include "host/stopper.h"
 #include "support.h"
 #include "wire/grant.h"
 #include "wire/ledger.h"
@@ -42,6 +45,20 @@ TEST_F(PartitionDirectoryTest, GrantIsReadOnlyAndKeepsItsFenceForTheNextDaemon) 
   struct stat status {};
   ASSERT_EQ(stat((path_ + "/grant").c_str(), &status), 0);
   EXPECT_EQ(status.st_mode & 0777, 0444);
+}
+
+TEST_F(PartitionDirectoryTest, AStopThatCouldNotLookForProcessesLooksAgain) {
+  const pid_t child = spawn({{"/bin/sleep", "60"}, {}}, open_file("/dev/null", O_WRONLY));
+  const auto look = [&] {
+    const std::optional<Process> found = find_process(child);
+    return found ? std::vector{found->id} : std::vector<ProcessId>{};
+  };
+  unsigned looks = 0;
+  const Stopper stopper(std::make_shared<PartitionDirectory>(path_, 1), nullptr);
+  stopper.stop([&] { return ++looks == 1 ? without_descriptors(look) : look(); }, 1min);
+  EXPECT_THAT(look(), IsEmpty());
+  kill(child, SIGKILL);
+  wait_for(child);
 }
 
 TEST_F(PartitionDirectoryTest, GateOpensWithTheLastHold) {

@@ -1,26 +1,14 @@
 #include "base/process.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 
 #include <climits>
 
+#include "base/account.h"
 #include "support.h"
 
 namespace tranche {
 namespace {
-
-// What `ask` answers while this process can open nothing.
-template <typename Question>
-bool without_descriptors(Question ask) {
-  rlimit usual{};
-  getrlimit(RLIMIT_NOFILE, &usual);
-  const rlimit none{0, usual.rlim_max};
-  setrlimit(RLIMIT_NOFILE, &none);
-  const bool answer = ask();
-  setrlimit(RLIMIT_NOFILE, &usual);
-  return answer;
-}
 
 TEST(OutOfDescriptors, NoProcessIsTakenForDead) {
   const ProcessId self = this_process();
@@ -28,6 +16,18 @@ TEST(OutOfDescriptors, NoProcessIsTakenForDead) {
   EXPECT_FALSE(without_descriptors([] { return alive({INT_MAX, 1}); }));
   EXPECT_FALSE(without_descriptors([] { return alive({}); }));
   EXPECT_FALSE(alive({self.pid, self.start_ticks + 1}));
+}
+
+TEST(OutOfDescriptors, NoAccountIsTakenForUnknown) {
+  EXPECT_EQ(find_account("root").uid, 0);
+  const auto name_of_root = []() -> std::string {
+    try {
+      return account_of(0).name;  // some name services know it without a file
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  EXPECT_THAT(without_descriptors(name_of_root), testing::AnyOf("root", HasSubstr("cannot look up")));
 }
 
 TEST(OutOfDescriptors, NoLockIsTakenForFree) {

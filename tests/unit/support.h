@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
 #include <cstdlib>
 #include <map>
@@ -31,6 +32,18 @@ std::string refusal(Action action) {
     return error.what();
   }
   return "nothing was refused";
+}
+
+// What `ask` answers while this process can open nothing.
+template <typename Question>
+auto without_descriptors(Question ask) {
+  rlimit usual{};
+  getrlimit(RLIMIT_NOFILE, &usual);
+  const rlimit none{0, usual.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &none);
+  auto answer = ask();
+  setrlimit(RLIMIT_NOFILE, &usual);
+  return answer;
 }
 
 class Scratch {
