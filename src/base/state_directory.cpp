@@ -60,7 +60,7 @@ void StateDirectory::open_to_accounts() const {
 
 std::string StateDirectory::plain() const {
   constexpr std::size_t kLongest = 64;  // leaves 43 bytes of sun_path
-  if (root_.size() <= kLongest && loader_can_read(root_)) return root_;
+  if (root_.size() <= kLongest && loader_can_read(root_) && !is_anothers()) return root_;
   make_private(stand_in());
   return stand_in();
 }

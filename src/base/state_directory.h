@@ -57,8 +57,8 @@ class StateDirectory {
   std::string plugin_checks() const { return root_ + "/kube-checks.json"; }
   std::string simulation() const { return root_ + "/sim"; }
 
-  // A private directory whose path is short enough for other programs' sockets, and has nothing in it that the loader
-  // takes for a separator: the root if that will do, and otherwise a stand-in under /tmp.
+  // A directory of this account's whose path is short enough for other programs' sockets, and has nothing in it that
+  // the loader takes for a separator: the root if that will do, and otherwise a stand-in under /tmp.
   std::string plain() const;
   void remove_stand_in() const;
 

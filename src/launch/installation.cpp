@@ -19,8 +19,10 @@ std::string library_directory() { return absolute_path(own_program() + "/../../l
 // The loader has no way to escape its separators, so a path with one in it is reached through a link.
 std::string for_loader(const std::string& path, const StateDirectory& state, const char* link_name) {
   if (loader_can_read(path)) return path;
-  const std::string directory = text("{}/links/{}", state.plain(), digest(path));
+  const std::string links = state.plain() + "/links", directory = text("{}/{}", links, digest(path));
   make_directory(directory);
+  // A daemon hands its links on to the services that it starts as other accounts.
+  for (const std::string& each : {links, directory}) set_mode(each, 0711);
   std::string link = text("{}/{}", directory, link_name);
   if (symlink(path.c_str(), link.c_str()) != 0 && errno != EEXIST) fail_errno("create", link);
   return link;

@@ -88,6 +88,19 @@ def test_engine_runs_as_its_account_and_is_capped(shared):
     assert json.loads(shared.cli(BOB, "get", "partitions", "-o", "json").stdout)["items"] == []
 
 
+def test_accounts_are_capped_from_an_installation_whose_path_has_a_space(make_tranche, short_dir):
+    short_dir.chmod(0o755)
+    (short_dir / "my programs").mkdir()
+    shared = Shared(short_dir / "my programs", make_tranche())
+    shared.start_daemon()
+    applied(shared.admin, *TENANTS)
+    assert shared.apply(ALICE, shared.engine("chat")).returncode == 0
+    assert ask(ready(shared.admin, "chat"), "/allocate/2048")["allocated"] == gpu.OUT_OF_MEMORY
+    assert shared.admin.status("chat")["isolation"] == "mps"
+    maps = shared.cli(BOB, "run", "--memory", "1Gi", "--", "cat", "/proc/self/maps")
+    assert "my programs/lib/libtranche.so" in maps.stdout, maps.stderr
+
+
 def test_roots_engine_for_a_tenant_runs_as_its_user_and_never_as_root(shared):
     applied(shared.admin, shared.engine("chat", spec={"tenant": "search"}))
     assert ask(ready(shared.admin, "chat"))["uid"] == ALICE
