@@ -134,7 +134,8 @@ std::string Reconciler::obstacle_to_start(const LivePartition& live) {
   if (!live.partition.status.under_mps()) return {};
   const MpsService& mps = mps_of(live);
   if (mps.faulted()) return "its MPS server is recovering from a GPU fault";
-  return mps.running() && !mps_watches_[&mps].reviving ? "" : "its MPS control daemon is not running";
+  if (!mps.running() || mps_watches_[&mps].reviving) return "its MPS control daemon is not running";
+  return mps.reachable() ? "" : "the pipes of its MPS have been deleted, and come back only after `tranche shutdown`";
 }
 
 }  // namespace tranche::control

@@ -8,7 +8,8 @@ import pytest
 
 from daemon import steps
 from daemon.steps import alive, configure, environment, hold, mps_log, reasons, the_line
-from support import gpu
+from support import engines, gpu
+from support.manifests import applied
 from support.tranche import eventually
 
 ONE = ("--memory", "1Gi")
@@ -66,6 +67,15 @@ def test_doctor_notices_an_mps_daemon_that_runs_but_cannot_be_reached(tranche):
     os.rename(f"{pipes}/control", f"{pipes}/aside")
     assert "does not take clients" in tranche.cli("doctor").stdout
     os.rename(f"{pipes}/aside", f"{pipes}/control")
+
+
+def test_engine_waits_to_restart_while_the_pipes_are_deleted(tranche):
+    applied(tranche, engines.engine("chat"))
+    status = engines.ready(tranche, "chat")
+    shutil.rmtree(tranche.state_dir / "mps-pipes")
+    engines.make_exit(status, 1)
+    eventually(lambda: "waits to start, since the pipes of its MPS" in tranche.status("chat")["reason"])
+    assert tranche.status("chat")["engine"]["restarts"] == 0
 
 
 def test_client_that_misses_mps_is_reported(tranche, short_dir):
