@@ -276,8 +276,8 @@ model::Partition Control::resize(const std::string& name, const model::Partition
     return same_sizes(wanted.spec, live.partition.spec) ? std::nullopt : std::optional(std::move(wanted));
   });
   if (resized) {
-    if (patch.has_memory()) driver_limits().raise(*resized);
-    store_.update(*resized).get();
+    const auto commit = [&] { store_.update(*resized).get(); };
+    patch.has_memory() ? driver_limits().raise_for({*resized}, commit) : commit();
     reconciler_.call([&] { return reconciler_.enact({.resized = {*resized}}); }).get();
   }
   return partition(name);

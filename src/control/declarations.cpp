@@ -69,9 +69,10 @@ model::Applied Control::apply(model::Manifests manifests, bool dry_run, model::A
   for (const auto* changed : {&plan.requeued, &plan.retired})
     batch.updated.insert(batch.updated.end(), changed->begin(), changed->end());
   record.detail = summarise(plan.changes);
-  for (const model::Partition& resized : plan.resized) driver_limits().raise(resized);
-  open_to_users(plan.tenants);
-  store_.write(std::move(batch), std::move(record)).get();
+  driver_limits().raise_for(plan.resized, [&] {
+    open_to_users(plan.tenants);
+    store_.write(std::move(batch), std::move(record)).get();
+  });
   reconciler_.call([&] { return reconciler_.enact(plan); }).get();
   for (const auto* untried : {&plan.created, &plan.requeued}) {
     for (const model::Partition& partition : *untried) setbacks_.erase(partition.name);

@@ -54,8 +54,23 @@ DriverLimits::Wanted DriverLimits::wanted_for(const model::Partition& partition)
 
 void DriverLimits::follow(const std::string& uid, Wanted wanted) {
   worker_.post([this, uid, wanted = std::move(wanted)] {
+    followed_[uid] = wanted;
     if (wanted.generation >= wanted_[uid].generation) set_all(uid, wanted_[uid] = wanted);
   });
+}
+
+void DriverLimits::raise_for(const std::vector<model::Partition>& resized, const std::function<void()>& commit) {
+  try {
+    for (const model::Partition& partition : resized) raise(partition);
+    commit();
+  } catch (const std::exception&) {
+    for (const model::Partition& partition : resized) {
+      worker_.post([this, uid = partition.uid] {
+        if (followed_.contains(uid)) set_all(uid, wanted_[uid] = followed_[uid]);
+      });
+    }
+    throw;
+  }
 }
 
 void DriverLimits::raise(const model::Partition& resized) {
@@ -104,6 +119,7 @@ void DriverLimits::release(const std::string& uid) {
   if (!obstacle_.empty() && !exists(records_)) return;
   const auto task = [this, uid] {
     wanted_.erase(uid);
+    followed_.erase(uid);
     unlimited_.erase(uid);
     for (const std::string& path : recorded(uid)) wait_until(kTimeToEmpty, [&] { return Cgroup(path).is_empty(); });
     tidy(uid);

@@ -36,8 +36,9 @@ class DriverLimits {
   // Once all have been adopted: from now on, what an earlier daemon made for others is removed.
   void start_tidying();
 
-  // Before a resize is granted. Nothing is lowered until follow() has heard of that generation.
-  void raise(const model::Partition& resized);
+  // Raises the limits before `commit` stores the resizes, and puts them back if that fails. After it, nothing is
+  // lowered until follow() has heard of the new generation.
+  void raise_for(const std::vector<model::Partition>& resized, const std::function<void()>& commit);
 
   // These throw why the limit cannot be had. The second only makes the cgroup, which the engine's shim then enters.
   void admit(const std::string& uid, pid_t pid);
@@ -55,6 +56,7 @@ class DriverLimits {
   Use use();
 
  private:
+  void raise(const model::Partition& resized);
   void make(const std::string& uid, const launch::Cgroup& cgroup);
   void provide(const std::string& uid, const launch::Cgroup& cgroup);
   void set(const launch::Cgroup& cgroup, const Wanted& wanted) const;
@@ -69,8 +71,9 @@ class DriverLimits {
   const device::MemoryLimit driver_;
   const std::string records_;
   const std::string obstacle_;
-  std::map<std::string, Wanted> wanted_;  // by uid
-  std::set<std::string> unlimited_;       // those whose engine has a cgroup with no limit
+  std::map<std::string, Wanted> wanted_;    // by uid
+  std::map<std::string, Wanted> followed_;  // the same, without what has been raised ahead
+  std::set<std::string> unlimited_;         // those whose engine has a cgroup with no limit
   std::string failure_;
   bool tidying_due_ = true;  // until start_tidying()
   Worker worker_{"limits"};

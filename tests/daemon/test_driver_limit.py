@@ -66,6 +66,16 @@ def test_the_driver_refuses_what_gets_round_the_guest_through_resizes_and_a_rest
     assert not cgroup.exists()
 
 
+def test_a_resize_that_cannot_be_stored_leaves_the_limit_as_it_was(tranche, small_disk):
+    tranche.env |= NEWER
+    job = tranche.agent("--name", "job", "--memory", "1Gi")
+    cgroup = own_cgroup(tranche, "job")
+    job.call(gpu.start)
+    small_disk()
+    assert tranche.cli("resize", "job", "--memory", "2Gi").returncode == 1
+    eventually(lambda: job.call(get_limit, str(cgroup), 0)[1] == 1 * GiB + HEADROOM)
+
+
 def test_a_command_stays_below_its_own_cgroup_and_a_daemon_leaves_a_partitions(elsewhere, make_tranche):
     tranche = make_tranche(env=NEWER)
     run = hold(tranche, "--name", "job", "--memory", "1Gi", "--isolation", "timeslice")

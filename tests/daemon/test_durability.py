@@ -1,11 +1,9 @@
 """What was acknowledged outlasts power loss, an upgrade and a full disk, and a damaged database is left as it is."""
 
 import contextlib
-import errno
 import os
 import signal
 import sqlite3
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -158,28 +156,6 @@ def test_damage_deep_in_a_long_log_is_found_by_verify_and_ends_all_writing(tranc
     assert "is damaged" in the_line(tranche.run(*ONE, command=["true"]), 125)
     assert tranche.cli("shutdown").returncode == 0
     assert contents(tranche) == before
-
-
-@pytest.fixture
-def small_disk(tranche):
-    """Puts the state directory on a file system of its own, and returns a function that fills it."""
-    tranche.state_dir.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=32m,mode=700", "tmpfs", tranche.state_dir]
-    if subprocess.run(mount, capture_output=True).returncode != 0:
-        pytest.skip("needs to mount a tmpfs")
-    filler = tranche.state_dir / "filler"
-
-    def fill():
-        with filler.open("ab", buffering=0) as file, pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
-            while file.write(bytes(PAGE)):
-                pass
-        return filler
-
-    yield fill
-    filler.unlink(missing_ok=True)
-    leaks = tranche.shut_down()
-    subprocess.run(["umount", "--lazy", tranche.state_dir], check=True)
-    assert leaks == []
 
 
 def test_full_disk_refuses_changes_and_lets_things_be_stopped(tranche, small_disk):

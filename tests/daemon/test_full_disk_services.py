@@ -3,12 +3,9 @@
 import contextlib
 import subprocess
 
-from daemon import test_durability
 from daemon.steps import alive, daemon_pid, kill, reasons
 from support.gateway import Gateway
 from support.tranche import BINARY, eventually, free_port, processes_of
-
-small_disk = test_durability.small_disk
 
 
 def pids_of(tranche, words):
