@@ -130,6 +130,13 @@ class SmiReader {
     return name;
   }
 
+  // People write a label with a capital, and a host named "max" without one.
+  bool has_summary_label() const {
+    const std::string_view host = header_->has(Column::kTime) ? cell(Column::kHost) : "";
+    return std::ranges::any_of(
+        *cells_, [&](const std::string& each) { return is_summary(each) && (each != host || each != lower(each)); });
+  }
+
   // Not nvidia-smi's messages, a row of units or totals, or a line that was cut short.
   bool is_row() const {
     const std::vector<std::string>& cells = *cells_;
@@ -137,7 +144,7 @@ class SmiReader {
       const Moment moment = parse_moment(cell(Column::kTime));
       return cells.size() == header_->width && (!header_->has(Column::kTime) || moment.day_first || moment.month_first);
     }
-    if ((cells.size() == 1 && header_->width > 1) || std::ranges::any_of(cells, is_summary)) return false;
+    if ((cells.size() == 1 && header_->width > 1) || has_summary_label()) return false;
     if (header_->has(Column::kTime) && cell(Column::kTime).find_first_of("0123456789") == std::string_view::npos)
       return false;
     const auto has_digit = [](const std::string& each) {

@@ -78,6 +78,14 @@ def test_each_file_without_a_host_is_a_machine(rightsize):
     assert set(by_name(report)) == {"a/gpu0", "a/gpu1", "b/gpu0", "b/gpu1"}
 
 
+def test_a_host_may_be_named_like_a_row_of_totals(rightsize):
+    header, *rows = log().splitlines(keepends=True)
+    totals = "Max, " + rows[-1]
+    rows = [f"{host}, {row}" for host in ("max", "sum") for row in rows]
+    report = rightsize.of("".join([f"host, {header}", *rows, totals]))
+    assert set(by_name(report)) == {"max/gpu0", "max/gpu1", "sum/gpu0", "sum/gpu1"}
+
+
 def test_a_log_of_processes(rightsize):
     rows = "timestamp, gpu_uuid, pid, process_name, used_gpu_memory [MiB]\n"
     rows += "".join(f"2026/07/14 12:00:00.000, GPU-1, {pid}, /bin/{name}, 500 MiB\n" for pid, name in enumerate("ab"))
