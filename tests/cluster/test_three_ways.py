@@ -213,3 +213,17 @@ def test_an_idle_plugin_asks_the_api_server_nothing(cluster, space):
     before = len(cluster.plugins_requests())
     time.sleep(4)  # four of its rounds
     assert [one for one in cluster.plugins_requests()[before:] if one["verb"] not in ("get", "watch")] == []
+
+
+def test_an_event_that_the_server_refuses_is_told_later(cluster, space):
+    """It comes after the tests that read the audit log."""
+    space.claiming("pod", request(memory="1Gi")).start()
+    role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/tranche-node"
+    rules = cluster.get(role)["rules"]
+    cluster.call("PATCH", role, {"rules": [rule for rule in rules if "events" not in rule["resources"]]})
+    question = ["kubectl", "auth", "can-i", "create", "events", f"--as={PLUGINS_USER}"]
+    until("it is in force", lambda: cluster.run(*question, check=False).stdout.startswith("no"))
+    space.annotate("pod", {"tranche/memory": "2Gi"})
+    until("it was refused", lambda: "events is forbidden" in cluster.plugins_log())
+    cluster.call("PATCH", role, {"rules": rules})
+    space.event("pod", "GpuResizeRefused")

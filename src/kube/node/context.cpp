@@ -4,6 +4,8 @@
 
 namespace tranche::kube {
 
+constexpr Duration kFirstPause = 1s, kLongestPause = 5min;  // between tries of an event
+
 Context::Context() { pods.start(); }
 
 std::optional<Json> Context::pod(const std::string& space, const std::string& name, const std::string& uid) const {
@@ -34,13 +36,17 @@ void Context::warn(const Json& pod, const std::string& reason, const std::string
       {"firstTimestamp", now},
       {"lastTimestamp", now},
       {"count", 1}};
-  teller_.post([this, space, event] {
-    try {
-      api.create(text("/api/v1/namespaces/{}/events", space), event);
-    } catch (const Error& error) {
-      if (error.code() != Code::kRefused) throw;
-    }
-  });
+  teller_.post([this, event] { tell(event, kFirstPause); });
+}
+
+void Context::tell(const Json& event, Duration pause) {
+  try {
+    api.create(text("/api/v1/namespaces/{}/events", cluster::string_at(event, {"involvedObject", "namespace"})), event);
+  } catch (const Error& error) {
+    if (error.code() == Code::kRefused) return;
+    if (pause <= kLongestPause) teller_.post([this, event, pause] { tell(event, 2 * pause); }, pause);
+    throw;
+  }
 }
 
 void Context::provide(const std::vector<Lodging>& wanted, const Json& pod, const std::vector<std::string>& warnings,

@@ -21,7 +21,7 @@ class Context {
   // From the mirror, or else from the server. Nothing if it has gone, or another has its name.
   std::optional<Json> pod(const std::string& space, const std::string& name, const std::string& uid) const;
 
-  // Gives the pod an event, once for each message. This does not block.
+  // Gives the pod an event, once for each message, trying for some minutes. This does not block.
   void warn(const Json& pod, const std::string& reason, const std::string& message);
 
   // Provides them, and tells the pod of the settings that could not be honoured.
@@ -35,6 +35,8 @@ class Context {
   cluster::Mirror pods{api, "/api/v1/pods?fieldSelector=spec.nodeName%3D" + site.node};
 
  private:
+  void tell(const Json& event, Duration pause);
+
   Guarded<std::vector<Offer>> offers_;
   std::mutex mutex_;  // for the next
   std::set<std::string> told_;
