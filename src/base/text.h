@@ -32,8 +32,9 @@ std::string quote(std::string_view value);
 // Windows programs start UTF-8 files with it.
 inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
+inline constexpr std::size_t kFew = 5;
 // "a, b and 3 more"
-std::string first_few(std::vector<std::string> names, std::size_t most = 5);
+std::string first_few(std::vector<std::string> names, std::size_t most = kFew);
 
 // Between two `mark`s, with `escaped_mark` for each that it has itself.
 std::string enclose(const std::string& value, char mark, std::string_view escaped_mark);

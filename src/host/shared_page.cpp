@@ -23,6 +23,8 @@ SharedPage::SharedPage(Fd file, std::size_t size)
       size_(size),
       address_(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0)) {
   if (address_ == MAP_FAILED) fail_errno("map", "a partition's page");
+  // Most of a ledger is never used, and would otherwise be read ahead and stay resident.
+  madvise(address_, size, MADV_RANDOM);
   static std::once_flag installed;
   std::call_once(installed, [] {
     struct sigaction action {};

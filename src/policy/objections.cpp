@@ -20,12 +20,14 @@ std::string outsiders_of(const Card& card) {
   return names.empty() ? "" : text(" ({})", first_few(names));
 }
 
-std::string memory_holders(Card card) {
-  std::ranges::stable_sort(card.residents, std::greater(), &Resident::reserved_bytes);
-  std::vector<std::string> names;
-  for (const Resident& resident : card.residents) {
-    names.push_back(text("\"{}\" has {}", resident.name, approximate(resident.reserved_bytes)));
-  }
+// Every admission asks this of each full card, so it spells only the names that are shown.
+std::string memory_holders(const Card& card) {
+  std::vector<const Resident*> largest;
+  for (const Resident& resident : card.residents) largest.push_back(&resident);
+  std::ranges::stable_sort(largest, std::greater(), &Resident::reserved_bytes);
+  std::vector<std::string> names(largest.size());
+  for (std::size_t i = 0; i < std::min(names.size(), kFew); ++i)
+    names[i] = text("\"{}\" has {}", largest[i]->name, approximate(largest[i]->reserved_bytes));
   std::vector<std::string> holders;
   if (!names.empty()) holders.push_back(first_few(names));
   if (others_use(card)) holders.push_back(outside_use(card));
