@@ -10,7 +10,6 @@ import pytest
 
 from daemon.steps import configure, daemon_pid, get_busy, kill, reasons, the_line
 from daemon.test_api import Api
-from daemon.test_durability import small_disk  # noqa: F401
 from support import gpu
 from support.gpu import MiB
 from support.manifests import partition, tenant
@@ -166,7 +165,7 @@ def test_an_unusable_history_stops_nothing_is_not_overwritten_and_heals(tranche,
     eventually(lambda: Api(tranche).items("/history", "?kind=gpu"))
 
 
-def test_on_a_full_disk_history_is_still_read_and_readings_wait_for_room(tranche, small_disk, api):  # noqa: F811
+def test_on_a_full_disk_history_is_still_read_and_readings_wait_for_room(tranche, small_disk, api):
     agent = tranche.agent("--memory", "8Gi", "--name", "job")
     agent.call(gpu.start)
     eventually(lambda: figures(api, "job", "memoryUsedBytes"))
