@@ -2,6 +2,8 @@
 
 import ctypes
 import itertools
+import os
+import signal
 import threading
 
 import pytest
@@ -9,7 +11,7 @@ from cuda.bindings import driver as cu
 
 from support import gpu, routes
 from support.gpu import GiB, MiB, ok
-from support.tranche import eventually
+from support.tranche import eventually, thread_states
 
 SIZES = [1000, 5 * MiB + 1]
 
@@ -159,6 +161,24 @@ def test_an_orphaned_block_is_charged_once_until_its_last_importer_closes_it(
     assert importers[last].call(gpu.try_alloc, 2 * GiB) == gpu.OUT_OF_MEMORY
     assert importers[last].call(close_handle, opened[last]) == 0
     assert importers[last].call(gpu.try_alloc, 2 * GiB) == 0
+
+
+def allocate_as_it_dies(owner, size):
+    """The guest's threads get the processor only when this one leaves it."""
+    core = {min(os.sched_getaffinity(0))}
+    for thread in map(int, os.listdir("/proc/self/task")):
+        os.sched_setaffinity(thread, core)
+        if thread != threading.get_native_id():
+            os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+    os.kill(owner, signal.SIGKILL)
+    while not thread_states(owner) <= set("ZX"):
+        pass
+    return gpu.try_alloc(size)
+
+
+def test_an_importer_cannot_take_the_room_of_a_block_whose_owner_has_just_died(guest, sibling):
+    sibling.call(open_handle, guest.call(export, guest.call(gpu.alloc, 2 * GiB)))
+    assert sibling.call(allocate_as_it_dies, guest.pid, 2 * GiB) == gpu.OUT_OF_MEMORY
 
 
 def load_global(size):

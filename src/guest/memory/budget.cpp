@@ -78,6 +78,7 @@ CUresult charge_later(unsigned gpu, DriverCall call) {
 
 void reclaim(unsigned gpu) {
   partition::reap_dead_processes();
+  ipc::inherit_orphans();
   retire::sweep();
   pools::trim(gpu);
   meter::measure(gpu);

@@ -10,6 +10,7 @@
 #include "guest/link/devices.h"
 #include "guest/link/door.h"
 #include "guest/link/driver.h"
+#include "guest/link/partition.h"
 #include "guest/link/thread.h"
 #include "guest/memory/driver_blocks.h"
 #include "guest/memory/ipc_channel.h"
@@ -173,14 +174,18 @@ void keep_resident(CUdeviceptr address, size_t bytes) {
   });
 }
 
-// The caller may hold any lock, and will come again.
+// The caller may hold any lock, so this waits only a while for its own. The caller will come again.
 void inherit_orphans() {
-  if (!others_pay.load(std::memory_order_relaxed)) return;
-  const std::unique_lock lock(imports->mutex, std::try_to_lock);
-  if (!lock) return;
+  constexpr std::uint64_t kPatienceNs = 100 * kMillisecond, kPauseNs = kMillisecond / 10;
+  const std::vector<std::uint64_t> dead = ipc_owners::just_died();
+  if (dead.empty() && (!others_pay || partition::forked_from_guest())) return;
+  std::unique_lock lock(imports->mutex, std::defer_lock);
+  for (const std::uint64_t deadline_ns = monotonic_ns() + kPatienceNs; !lock.try_lock(); sleep_for(kPauseNs)) {
+    if (monotonic_ns() > deadline_ns) return;
+  }
   bool left = false;
   for (auto& [base, import] : imports->by_base) {
-    if (import.orphaned) import.inherit();
+    if (import.orphaned || std::ranges::count(dead, import.owner) > 0) import.inherit();
     left = left || (import.orphaned && !import.inherited);
   }
   others_pay = left;

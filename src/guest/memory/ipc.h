@@ -17,7 +17,7 @@ bool contains(CUdeviceptr address);
 std::optional<heap::Block> block_at(CUdeviceptr address);
 void keep_resident(CUdeviceptr address, size_t bytes);
 
-// Takes over the charge for blocks whose owner has gone, and whose keeper has closed them since.
+// Takes over the charge for blocks whose owner has only just gone, or whose keeper has closed them since.
 void inherit_orphans();
 
 // For a move; share.h has the rules. Imports whose keeper has gone become this process's to move, and it lets go of

@@ -1,11 +1,14 @@
 #include "guest/memory/ipc_owners.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <map>
+#include <optional>
 
+#include "guest/link/partition.h"
 #include "guest/link/support.h"
 #include "guest/link/thread.h"
 
@@ -21,8 +24,10 @@ struct Watch {
   std::mutex mutex;  // nothing else is taken while it is held
   int poller = -1;
   std::map<std::uint64_t, Watched> by_owner;
+  std::optional<std::uint64_t> mourned;  // whose `on_death` runs
 };
 constinit Lazy<Watch> state;
+constinit std::atomic<bool> has_watched{false};
 
 void* wait_for_deaths(void*) {
   for (;;) {
@@ -34,10 +39,13 @@ void* wait_for_deaths(void*) {
     const std::uint64_t owner = event.data.u64;
     std::unique_lock lock(state->mutex);
     const auto node = state->by_owner.extract(owner);
-    lock.unlock();
     if (node.empty()) continue;
+    state->mourned = owner;
+    lock.unlock();
     close(node.mapped().lifeline);
     node.mapped().on_death(owner);
+    lock.lock();
+    state->mourned.reset();
   }
 }
 
@@ -61,9 +69,22 @@ void watch(std::uint64_t owner, int lifeline, void (*on_death)(std::uint64_t)) {
       (epoll_ctl(state->poller, EPOLL_CTL_ADD, lifeline, &event) == 0 ||
        epoll_ctl(state->poller, EPOLL_CTL_MOD, lifeline, &event) == 0)) {
     state->by_owner[owner] = {lifeline, on_death};
+    has_watched = true;
   } else {
     close(lifeline);
   }
+}
+
+std::vector<std::uint64_t> just_died() {
+  std::vector<std::uint64_t> owners;
+  if (!has_watched.load(std::memory_order_relaxed) || partition::forked_from_guest()) return owners;
+  const Lock lock(state->mutex);
+  if (state->mourned) owners.push_back(*state->mourned);
+  for (const auto& [owner, watched] : state->by_owner) {
+    pollfd lifeline{watched.lifeline, 0, 0};
+    if (poll(&lifeline, 1, 0) > 0 && (lifeline.revents & POLLHUP) != 0) owners.push_back(owner);
+  }
+  return owners;
 }
 
 }  // namespace tranche::guest::ipc_owners
