@@ -17,7 +17,7 @@ class Traveller final : public Receiver {
   void on_head(const Head& head) override { trip.head = head; }
   void on_body(std::string_view part) override {
     silence_.set(Clock::now() + patience_);
-    const bool refused = trip.head.status >= 300;
+    const bool refused = sink_ ? trip.head.status != 200 : trip.head.status >= 300;
     if (sink_ && !refused) return sink_(part);
     trip.body.append(part);
     if (refused && trip.body.size() >= kLongestRefusalBytes) loop_.stop();

@@ -13,8 +13,8 @@ struct Trip {
   bool timed_out = false;
 };
 
-// Runs the origin's loop until the response has ended, or the server has said nothing for `patience`. The body of a
-// success goes to the sink, if there is one. Of a refusal's, only the start is read.
+// Runs the origin's loop until the response has ended, or the server has said nothing for `patience`. A sink takes
+// the body of a 200, and with one any other status is a refusal. Of a refusal's body, only the start is read.
 Trip make_trip(Loop& loop, Origin& origin, const Request& request, Duration patience, const Sink& sink);
 
 }  // namespace tranche::http

@@ -15,6 +15,7 @@ namespace tranche::rightsize {
 namespace {
 
 constexpr std::int64_t kStepsInPage = 288;
+constexpr std::size_t kLongestComplaint = 4096;  // a proxy's page may have any word further on
 constexpr Duration kFirstPause = 250ms, kLongestPause = 1min;
 
 // Prometheus's own message, or else the start of what a proxy said.
@@ -30,7 +31,7 @@ std::string complaint_in(const http::Trip& trip) {
 bool asked_too_much(const http::Trip& trip) {
   const int status = trip.head.status;
   if (trip.timed_out || status == 413 || status == 422 || status == 504) return true;
-  return status == 503 && trip.body.find("time") != std::string::npos;
+  return status == 503 && trip.body.find("time") < kLongestComplaint;
 }
 
 bool may_pass(const http::Trip& trip) {
