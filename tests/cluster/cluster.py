@@ -56,7 +56,8 @@ class Refusal(Exception):
 
 
 class Cluster:
-    def __init__(self, *, gates: bool = True, cdi: bool = True) -> None:
+    def __init__(self, *, gates: bool = True, cdi: bool = True, resync: str = "1m") -> None:
+        """The kubelet tries a claim that it could not prepare again only after `resync`."""
         self.directory = Path(tempfile.mkdtemp(prefix="tranche-k8s-"))
         self.state = self.directory / "state"
         self.env = {
@@ -69,7 +70,7 @@ class Cluster:
             (self.directory / name).mkdir()
         write_images(self.directory / "images", BUILD)
         self._write_credentials()
-        self._write_settings()
+        self._write_settings(resync)
         self.configure_runtime(cdi=cdi)
         self._cgroups = _make_cgroups(self.directory.name)
         enter = 'for group; do echo $$ > "$group/cgroup.procs"; done; exec unshare'
@@ -112,7 +113,7 @@ class Cluster:
             },
         )
 
-    def _write_settings(self) -> None:
+    def _write_settings(self, resync: str) -> None:
         rules = [{"level": "Metadata", "users": [PLUGINS_USER], "omitStages": ["RequestReceived"]}]
         self._write("audit.json", {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules})
         # It only makes the node ready. Pods use the node's network.
@@ -136,6 +137,7 @@ class Cluster:
                 "nodeStatusUpdateFrequency": "1s",
                 "oomScoreAdj": 0,
                 "podLogsDir": str(self.directory / "logs/pods"),
+                "syncFrequency": resync,
                 "volumePluginDir": "/run/flex",
             },
         )

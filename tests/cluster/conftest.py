@@ -14,7 +14,7 @@ def make_cluster():
     made = []
 
     def make(**settings):
-        made.append(Cluster(**settings))
+        made.append(Cluster(resync="10s", **settings))
         binding = ["create", "clusterrolebinding", "scheduler", "--clusterrole=edit", f"--user={SCHEDULER}"]
         made[-1].run("kubectl", *binding, "--user=author")
         return made[-1]

@@ -40,7 +40,7 @@ def test_a_failed_gpu_is_withdrawn_and_comes_back(cluster, space):
         faults.fatal_xid(cluster.state / "sim", gpu)
     until("both are withdrawn", lambda: "gpu-0" not in devices(cluster) and allocatable(cluster, SHARED) == 0)
     assert "gpu-1-mig-1g5gb-0" in devices(cluster)
-    assert "GPU 0 in Kubernetes: withdrawn" in cluster.condition("TrancheReady")["message"]
+    until("the node says so", lambda: "GPU 0 in Kubernetes: withdrawn" in cluster.condition("TrancheReady")["message"])
     space.event("pod", "GpuFailed", "GPU 0 is withdrawn")
     space.delete("pod")
     for gpu in (0, 2):
@@ -87,17 +87,24 @@ def test_a_pod_that_starts_on_a_claim_that_was_allocated_again_keeps_the_partiti
     assert (heir.cap(), space.partition("heir")["metadata"]["uid"]) == (2 * GiB, uid)
 
 
-def test_a_claim_that_was_released_before_its_pod_had_gone_serves_the_next(space):
-    """The second container outlasts the partition, so the kubelet has no reason to call again."""
-    space.claim("kept", request(memory="2Gi"))
-    first = space.probe()
-    containers = space.container("main", first, {"claims": [{"name": "gpu"}]}), {"name": "rest", "image": POD_IMAGE}
-    claims = [{"name": "gpu", "resourceClaimName": "kept"}]
-    space.create("first", *containers, resourceClaims=claims, terminationGracePeriodSeconds=5)
-    first.start()
+def test_a_claim_that_lost_a_partition_before_its_pod_had_gone_serves_the_next(space):
+    """Only the part under MPS is released early. The other keeps the pod, so the kubelet does not call again."""
+    space.claim("kept", request("part", memory="2Gi"), request("instance", profile="1g.5gb"))
+
+    def start(pod):
+        probes = {name: space.probe() for name in ("part", "instance")}
+        containers = [
+            space.container(name, probe, {"claims": [{"name": "gpus", "request": name}]})
+            for name, probe in probes.items()
+        ]
+        claims = [{"name": "gpus", "resourceClaimName": "kept"}]
+        space.create(pod, *containers, resourceClaims=claims, terminationGracePeriodSeconds=5)
+        return [probe.cap() for probe in probes.values()]
+
+    assert start("first") == [2 * GiB, 4780 * MiB]
     space.delete("first")
-    until("it is released", lambda: all(one["status"]["state"] == "Stopping" for one in space.partitions()))
-    assert space.on_claim("next", "kept").cap() == 2 * GiB
+    until("one is released", lambda: sum(one["status"]["state"] == "Running" for one in space.partitions()) < 2)
+    assert start("next") == [2 * GiB, 4780 * MiB]
 
 
 def kill_role(cluster, container):

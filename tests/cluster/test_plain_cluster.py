@@ -50,9 +50,9 @@ def test_a_runtime_that_would_ignore_cdi_gets_no_gpus(cluster):
 
 
 def test_ten_replicas_share_one_gpu_and_each_has_its_tenth(cluster, space):
-    labels = node(cluster)["metadata"]["labels"]
     wanted = {"product": "NVIDIA-A100-SXM4-40GB-SHARED", "count": "1", "replicas": "10", "memory": "40960"}
-    assert {key: labels[f"nvidia.com/gpu.{key}"] for key in wanted} == wanted
+    labels = {(f"nvidia.com/gpu.{key}", value) for key, value in wanted.items()}
+    until("it has its labels", lambda: labels <= node(cluster)["metadata"]["labels"].items())
     probes = [space.on_replicas(f"pod-{number}") for number in range(10)]
     assert {probe.cap() for probe in probes} == {TENTH}
     assert len({probe.start()["uuid"] for probe in probes}) == 1
@@ -153,6 +153,18 @@ def test_dropped_fields_are_noticed_and_a_shared_claim_still_works(cluster, spac
         "it goes by the other's name", lambda: [one["spec"]["pod"]["name"] for one in space.partitions()] == ["second"]
     )
     assert second.cap() == 10 * GiB
+
+
+def test_a_kubelet_that_loses_count_of_a_claims_pods_stops_none(cluster, space):
+    probe = space.claiming("pod", request(index=None))
+    whole = probe.cap()
+    uid = cluster.get(f"{DRA}/namespaces/{space.name}/resourceclaims/pod")["metadata"]["uid"]
+    claims = field(1, field(1, space.name.encode()) + field(2, uid.encode()) + field(3, b"pod"))
+    address = f"unix:{cluster.root()}/var/lib/kubelet/plugins_registry/tranche-reg.sock"
+    with grpc.insecure_channel(address, [("grpc.default_authority", "localhost")]) as link:
+        unprepare = link.unary_unary("/k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin/NodeUnprepareResources")
+        assert unprepare(claims, timeout=30) == field(1, field(1, uid.encode()) + field(2, b""))  # no error
+    assert (space.partition("pod")["status"]["state"], probe.cap()) == ("Running", whole)
 
 
 def test_a_mig_setting_waits_for_the_drain_and_pods_select_it_as_in_gke(cluster, space):

@@ -1,6 +1,9 @@
 #include "kube/node/context.h"
 
+#include <algorithm>
+
 #include "base/log.h"
+#include "kube/plan/claims.h"
 
 namespace tranche::kube {
 
@@ -60,6 +63,14 @@ void Context::provide(const std::vector<Lodging>& wanted, const Json& pod, const
 bool has_ended(const Json& pod) {
   const std::string phase = cluster::string_at(pod, {"status", "phase"});
   return phase == "Succeeded" || phase == "Failed";
+}
+
+bool is_needed(const cluster::Objects& pods, const std::string& space, const std::string& claim) {
+  return std::ranges::any_of(pods, [&](const auto& entry) {
+    const Json& pod = *entry.second;
+    return !has_ended(pod) && cluster::at(pod, {"metadata", "deletionTimestamp"}).is_null() &&
+           uses_claim(pod, space, claim);
+  });
 }
 
 }  // namespace tranche::kube

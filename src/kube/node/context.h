@@ -46,4 +46,7 @@ class Context {
 // Whether none of its containers will run again.
 bool has_ended(const Json& pod);
 
+// Whether a pod that has not ended, and is not being deleted, uses the claim.
+bool is_needed(const cluster::Objects& pods, const std::string& space, const std::string& claim);
+
 }  // namespace tranche::kube

@@ -39,7 +39,7 @@ void Sweep::run() {
   if (!pods) return;
   for (const Lodging& lodging : lodgings) logging_failure(lodging.partition.name, [&] { tend(lodging, *pods); });
   std::erase_if(deleted_, [&](const auto& entry) { return !pods->contains(entry.first); });
-  restore_claims(lodgings, *pods);
+  restore_claims(*pods);
   relay_warnings(lodgings, *pods);
   renew_mps(*pods);
 }
@@ -114,26 +114,24 @@ bool Sweep::is_about_to_be_killed(const Lodging& lodging, const Json& pod, const
 }
 
 // A kubelet that still has a claim as prepared gives it to the next pod without a call.
-void Sweep::restore_claims(const std::vector<Lodging>& lodgings, const cluster::Objects& pods) {
-  std::erase_if(released_claims_, [](const auto& entry) { return Clock::now() - entry.second > kLongestUnprepare; });
-  for (const auto& entry : released_claims_) {
+void Sweep::restore_claims(const cluster::Objects& pods) {
+  std::erase_if(released_claims_, [&](const auto& entry) {
     const std::string &space = entry.first.first, &name = entry.first.second;
-    const auto is_its = [&](const Lodging& one) {
-      return one.partition.tenant == space && one.allotment.source == name;
-    };
-    const auto waits = [&](const auto& pod) {
-      return !has_ended(*pod.second) && at(*pod.second, {"metadata", "deletionTimestamp"}).is_null() &&
-             uses_claim(*pod.second, space, name);
-    };
-    if (std::ranges::none_of(lodgings, is_its) && std::ranges::any_of(pods, waits))
-      logging_failure(name, [&] { services_.prepare(context_.api.get(claim_path(space, name))); });
-  }
+    if (Clock::now() - entry.second.at > kLongestUnprepare) return true;
+    if (releases_.contains(entry.second.partition_uid) || !is_needed(pods, space, name)) return false;
+    bool restored = false;
+    logging_failure(name, [&] {
+      services_.prepare(context_.api.get(claim_path(space, name)));
+      restored = true;
+    });
+    return restored;
+  });
 }
 
 // On a thread of its own, since its processes may take their grace period.
 void Sweep::release(const Lodging& lodging) {
   if (lodging.allotment.way == Way::kDra)
-    released_claims_[{lodging.partition.tenant, lodging.allotment.source}] = Clock::now();
+    released_claims_[{lodging.partition.tenant, lodging.allotment.source}] = {lodging.partition.uid, Clock::now()};
   releases_[lodging.partition.uid] = std::async(std::launch::async, [this, lodging] {
     logging_failure(lodging.partition.name, [&] { context_.lodgings.release(lodging); });
   });

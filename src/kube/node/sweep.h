@@ -17,12 +17,17 @@ class Sweep {
   void run();
 
  private:
+  struct Release {
+    std::string partition_uid;
+    Clock::time_point at;
+  };
+
   void tend(const Lodging& lodging, const cluster::Objects& pods);
   void follow_claim(Lodging lodging, const cluster::Objects& pods);
   void follow_annotations(const Lodging& lodging, const Json& pod);
   bool is_about_to_be_killed(const Lodging& lodging, const Json& pod, const cluster::Objects& pods);
   void release(const Lodging& lodging);
-  void restore_claims(const std::vector<Lodging>& lodgings, const cluster::Objects& pods);
+  void restore_claims(const cluster::Objects& pods);
   void relay_warnings(const std::vector<Lodging>& lodgings, const cluster::Objects& pods);
   void renew_mps(const cluster::Objects& pods);
 
@@ -32,8 +37,8 @@ class Sweep {
   std::map<std::string, std::future<void>> releases_;   // under way, by the partition's uid
   std::map<std::string, Clock::time_point> held_back_;  // by uid: when a resize that was refused is tried again
   std::map<std::string, Clock::time_point> deleted_;    // by the pod's uid: when that was first seen
-  // By namespace and name: the claims whose partitions this has released, and when.
-  std::map<std::pair<std::string, std::string>, Clock::time_point> released_claims_;
+  // By namespace and name: the claims that this has released a partition of, until they are restored.
+  std::map<std::pair<std::string, std::string>, Release> released_claims_;
 };
 
 }  // namespace tranche::kube

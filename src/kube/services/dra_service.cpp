@@ -98,19 +98,41 @@ std::vector<Lodging> DraService::prepare(const Json& claim) {
   const std::vector<const Json*> results = results_of(claim);
   if (results.empty()) fail(Code::kStale, "it is not allocated");
   // What is there may have running containers, and stays even if the settings have changed since.
-  std::vector<Lodging> lodgings = lodgings_of(cluster::uid_of(claim));
-  if (std::ranges::all_of(results, [&](const Json* result) { return lodging_for(*result, lodgings) != nullptr; })) {
-    for (const Lodging& lodging : lodgings) context_.lodgings.require_ready(lodging);
-    return lodgings;
+  std::vector<Lodging> kept = keep_present(claim);
+  if (std::ranges::all_of(results, [&](const Json* result) { return lodging_for(*result, kept) != nullptr; })) {
+    for (const Lodging& lodging : kept) context_.lodgings.require_ready(lodging);
+    return kept;
   }
-  for (const Lodging& of_earlier_allocation : lodgings) context_.lodgings.release(of_earlier_allocation);
 
   const std::vector<Json> pods = pods_of(claim);
   for (const Json& pod : pods) require_one_claim_each(claim, pod);
   std::vector<std::string> warnings;
-  lodgings = lodge_claim(claim, pods, context_.offers(), warnings);
-  context_.provide(lodgings, pods.front(), warnings, kTimeForRoom);
-  return lodgings;
+  std::vector<Lodging> wanted = lodge_claim(claim, pods, context_.offers(), warnings);
+  std::vector<Lodging> missing = wanted;
+  for (const Lodging& lodging : kept) {
+    const auto is_it = [&](const Lodging& one) {
+      return one.partition.name == lodging.partition.name && one.allotment.devices == lodging.allotment.devices;
+    };
+    if (std::erase_if(missing, is_it) == 0) context_.lodgings.release(lodging);
+  }
+  context_.provide(missing, pods.front(), warnings, kTimeForRoom);
+  return wanted;
+}
+
+// Releases the claim's partitions that are of an earlier allocation or are stopping, and gives those that run. One that
+// waits for room is another call's, and providing it again waits too.
+std::vector<Lodging> DraService::keep_present(const Json& claim) {
+  std::vector<Lodging> kept;
+  for (Lodging& lodging : lodgings_of(cluster::uid_of(claim))) {
+    const model::State state = lodging.partition.status.state;
+    const std::vector<std::string>& devices = lodging.allotment.devices;
+    if (state == model::State::kStopping || present_keys(claim, devices) != devices) {
+      context_.lodgings.release(lodging);
+    } else if (state != model::State::kPending) {
+      kept.push_back(std::move(lodging));
+    }
+  }
+  return kept;
 }
 
 std::vector<Json> DraService::pods_of(const Json& claim) const {
@@ -165,6 +187,8 @@ std::string DraService::unprepare_all(const std::string& request) {
     pb::Unprepared::Outcome& outcome = *entry.mutable_outcome();
     try {
       if (named.uid().empty()) fail(Code::kInvalid, "the claim has no uid");
+      // A kubelet that loses count of a claim's pods calls while one still runs. The sweep releases it after that one.
+      if (is_needed(context_.pods.objects().value_or(cluster::Objects{}), named.space(), named.name())) continue;
       for (const Lodging& lodging : lodgings_of(named.uid())) context_.lodgings.release(lodging);
     } catch (const Error& error) {
       outcome.set_error(error.what());

@@ -20,6 +20,7 @@ class DraService {
   void listen(const std::string& socket);
   std::string prepare_all(const std::string& request);
   std::string unprepare_all(const std::string& request);
+  std::vector<Lodging> keep_present(const Json& claim);
   std::vector<Json> pods_of(const Json& claim) const;
   void require_one_claim_each(const Json& claim, const Json& pod) const;
   std::vector<Lodging> lodgings_of(const std::string& claim_uid) const;
