@@ -170,11 +170,13 @@ void serve(const Context& context, const ServeFlags& flags) {
   control::Machine machine(state, context.driver);
   control::Control control(machine, config);
   api::GatewayKeeper gateway(state, gateway_process, control);
-  api::Api api(control, machine, gateway, [&] {
-    gateway.end();
-    leave(state, 0);
-  });
+  std::optional<api::Api> made;  // out here, like the others that threads use, so that a failure destroys none
   try {
+    control.take_over();
+    api::Api& api = made.emplace(control, machine, gateway, [&] {
+      gateway.end();
+      leave(state, 0);
+    });
     // A verb that happens to start a daemon without its --config has not deleted the tenants in that file.
     if (!flags.on_demand || !config.yaml.value_or("").empty()) api.forget_vanished_tenants();
     gateway.begin(api);
@@ -201,6 +203,9 @@ void serve(const Context& context, const ServeFlags& flags) {
   } catch (const Error& error) {
     tell(error.what());
     leave(state, exit_status(error.code(), false));
+  } catch (const std::exception& error) {
+    tell(error.what());
+    leave(state, exit_status(Code::kInternal, false));
   }
 }
 

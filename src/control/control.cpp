@@ -65,11 +65,14 @@ Control::Control(Machine& machine, model::Config config)
                  record_event(store_, {.severity = severity, .reason = reason, .message = message});
                }),
       reconciler_(machine, mps_, store_, leases_, config_, [this] { watch_queue(); }),
-      sentry_(machine, mps_, reconciler_.reports()) {
+      sentry_(machine, mps_, reconciler_.reports()) {}
+
+void Control::take_over() {
+  reconciler_.start_arbiter();
   const std::lock_guard admitting(admitting_);
-  const StateDirectory& state = machine.state();
+  const StateDirectory& state = machine_.state();
   std::vector<model::Partition> recorded = store_.partitions();
-  begin_tenure(state, machine.driver(), config_);
+  begin_tenure(state, machine_.driver(), config_);
   // The database may have been replaced while partitions ran.
   for (const std::string& uid : list_directory(state.partitions())) {
     if (std::ranges::count(recorded, uid, &model::Partition::uid) > 0) continue;
@@ -78,13 +81,13 @@ Control::Control(Machine& machine, model::Config config)
       recorded.push_back(*partition);
     }
   }
-  for (const model::Partition& partition : recorded) learn_instance_of(partition, machine);
+  for (const model::Partition& partition : recorded) learn_instance_of(partition, machine_);
   leases_.hear({presumed_leases(recorded, state)}, Clock::now());
   std::vector<std::future<void>> evictions;
   reconciler_.call([&, tenants = store_.tenants()] {
     for (const model::Tenant& tenant : tenants) reconciler_.roster().declare(tenant);
     for (model::Partition& partition : recorded) {
-      if (partition.account.empty()) partition.account = machine.account().name;
+      if (partition.account.empty()) partition.account = machine_.account().name;
       reconciler_.adopt(partition);
     }
     reconciler_.sweep_devices();

@@ -27,8 +27,11 @@ class Control {
   using Vet = std::function<void(model::Manifests&, const std::vector<model::Tenant>&, const Find&,
                                  const std::vector<model::Partition>& existing)>;
 
-  // Takes over whatever an earlier daemon left running.
   Control(Machine& machine, model::Config config);
+
+  // Takes over whatever an earlier daemon left running, before any other call. It starts threads that last as long as
+  // the process, so from here on this must not be destroyed, even if it fails.
+  void take_over();
 
   std::vector<model::Partition> partitions();
   model::Partition partition(const std::string& name);

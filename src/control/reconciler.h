@@ -32,6 +32,8 @@ class Reconciler {
   Reconciler(Machine& machine, MpsServices& mps, store::Store& store, const host::Leases& leases,
              const model::Config& config, std::function<void()> watch_queue);
 
+  void start_arbiter() { arbiter_.start(); }
+
   // The way in from other threads: runs `task` on the reconciler's, and waits for its result.
   template <typename Task>
   auto call(Task task) {

@@ -12,7 +12,9 @@ constexpr unsigned kMostRings = 40;
 }  // namespace
 
 Arbiter::Arbiter(policy::Window window, const Leases& leases, std::function<void(const PartitionDirectory&)> attached)
-    : contest_(window, leases), attached_(std::move(attached)) {
+    : contest_(window, leases), attached_(std::move(attached)) {}
+
+void Arbiter::start() {
   repeat_forever("arbiter", kArbitersRound, [this] { run(); });
 }
 

@@ -12,11 +12,14 @@
 
 namespace tranche::host {
 
-// Its thread runs until the process ends. The methods are for any other.
+// The methods are for any thread but its own.
 class Arbiter {
  public:
   // `attached` is told of a partition that has a new process, and must not block.
   Arbiter(policy::Window window, const Leases& leases, std::function<void(const PartitionDirectory&)> attached);
+
+  // Its thread runs until the process ends, so from here on it must not be destroyed.
+  void start();
 
   // Replaces the claims, which come oldest first. The future is ready once the grants are written.
   std::future<void> settle(std::vector<Claim> claims);

@@ -36,6 +36,7 @@ bool kubelet_holds(const Lodging& lodging) {
 void Plugin::run(const sigset_t& ending) {
   const Fd lock = open_file(context_.site.state.plugin_lock(), O_RDWR | O_CREAT);
   if (!wait_until(30s, [&] { return try_lock(lock); })) fail(Code::kRefused, "another plugin runs on this node");
+  context_.pods.start();
   node_.start();
   const Sweep::Services services{kubelet_holds, [this](const Json& claim) { dra_.prepare(claim); }};
   repeat_forever("sweep", kRound, [sweep = std::make_shared<Sweep>(context_, services)] {

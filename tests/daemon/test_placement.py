@@ -1,5 +1,7 @@
 """The operator's say in where partitions go, and in what they may not have."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from daemon.steps import configure, hold, the_line
@@ -64,6 +66,20 @@ def test_bad_settings_name_their_place(tranche, config, says):
     configure(tranche, config)
     assert f"config.yaml{says}" in the_line(tranche.cli("get", "gpus"), 1)
     configure(tranche, "")
+
+
+def test_a_daemon_that_gives_up_half_made_never_crashes(make_tranche):
+    """Many at once, so that their threads are late."""
+
+    def complaints(tranche):
+        configure(tranche, "reserve: {A100: 1Gi}")
+        lines = {the_line(tranche.cli("serve"), 2).rpartition("config.yaml")[2] for _ in range(50)}
+        configure(tranche, "")
+        return lines
+
+    with ThreadPoolExecutor(6) as pool:
+        (line,) = set().union(*pool.map(complaints, [make_tranche() for _ in range(6)]))
+    assert "there is no such GPU" in line
 
 
 def test_container_client_is_refused_since_only_it_would_be_capped(tranche, short_dir):

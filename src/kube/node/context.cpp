@@ -9,8 +9,6 @@ namespace tranche::kube {
 
 constexpr Duration kFirstPause = 1s, kLongestPause = 5min;  // between tries of an event
 
-Context::Context() { pods.start(); }
-
 std::optional<Json> Context::pod(const std::string& space, const std::string& name, const std::string& uid) const {
   if (const auto known = pods.objects(); known && known->contains(uid))
     return std::optional<Json>(std::in_place, *known->at(uid));

@@ -13,8 +13,6 @@ namespace tranche::kube {
 
 class Context {
  public:
-  Context();
-
   std::vector<Offer> offers() const { return offers_.get(); }
   void set_offers(std::vector<Offer> offers) { offers_.set(std::move(offers)); }
 
