@@ -1,5 +1,6 @@
 #include "cli/keeper.h"
 
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -104,6 +105,7 @@ int Keeper::keep(const std::string& program, const std::function<void()>& on_sta
   const ProcessId command = find_process(pid).value_or(Process{}).id;
   keepers_.announce(command);
   if (on_start) on_start();
+  malloc_trim(0);  // here and below: a partition's events can take megabytes to read, and a keeper may last for months
 
   for (;;) {
     constexpr timespec kBetweenLooks{.tv_sec = 1, .tv_nsec = 0};
@@ -117,6 +119,7 @@ int Keeper::keep(const std::string& program, const std::function<void()>& on_sta
       }
     } else if (signal == host::kNewsSignal) {
       pass_on_news();
+      malloc_trim(0);
     } else if (signal != SIGPIPE && !(witness.saw(signal) && getpgid(pid) == getpgrp())) {
       forward(signal, command);
     }

@@ -2,7 +2,9 @@
 
 import ctypes
 import os
+import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -44,6 +46,19 @@ def test_process_with_an_empty_environment_is_stopped_and_its_siblings_are_not(t
     eventually(lambda: "without the guest library" in parent.stderr)
     assert reasons(tranche, "job") == ["Admitted", "Bypass"]
     assert [agent.call(gpu.try_alloc, GiB) for agent in (parent, stranger)] == [0, 0]
+
+
+def test_run_gives_back_the_memory_in_which_it_read_a_long_history_for_a_warning(tranche):
+    def own_kib():
+        return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{job.process.pid}/status").read_text())[1])
+
+    job = tranche.agent("--memory", "2Gi", "--name", "job")
+    at_first = own_kib()
+    for turn in range(600):
+        assert tranche.cli("resize", "job", "--compute", f"{10 + turn % 2}%").returncode == 0
+    tranche.agent_in("job", prefix=without_tranche(tranche)).send(gpu.start)
+    eventually(lambda: "without the guest library" in job.stderr)
+    eventually(lambda: own_kib() < at_first + 512)
 
 
 def test_orphan_in_a_session_of_its_own_is_still_the_partitions(tranche):
