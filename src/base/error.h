@@ -39,6 +39,8 @@ template <typename... Args>
   throw Error(code, text(pattern, std::forward<Args>(args)...));
 }
 
+inline bool lacks_descriptors(int number = errno) { return number == EMFILE || number == ENFILE; }
+
 inline std::string errno_text(int number = errno) { return std::generic_category().message(number); }
 
 // For the system call that has just failed: "cannot <action> <thing>: <cause>".

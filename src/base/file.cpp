@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 thread_local unsigned shortages = 0;
 
 void note_failure(int cause) {
-  if (cause == EMFILE || cause == ENFILE) ++shortages;
+  if (lacks_descriptors(cause)) ++shortages;
 }
 
 Fd try_open(const std::string& path, int flags, mode_t mode = 0) {
@@ -171,7 +171,7 @@ bool locked_by_another(const Fd& fd, off_t byte) {
 bool has_locks(const std::string& path) {
   const Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   // Running out of descriptors says nothing of the holder, and callers clear away what they find unlocked.
-  if (!fd) return (errno == EMFILE || errno == ENFILE) && exists(path);
+  if (!fd) return lacks_descriptors() && exists(path);
   struct flock range = one_byte(0);
   range.l_len = 0;  // to the end, and beyond
   return fcntl(fd.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;

@@ -62,7 +62,7 @@ bool alive(ProcessId process) {
   errno = 0;
   if (const auto found = find_process(process.pid)) return found->id == process;
   // With no descriptor to read /proc by, the PID has to do. Callers clear away what they take for dead.
-  return (errno == EMFILE || errno == ENFILE) && process.pid > 0 && (kill(process.pid, 0) == 0 || errno == EPERM);
+  return lacks_descriptors() && process.pid > 0 && (kill(process.pid, 0) == 0 || errno == EPERM);
 }
 
 bool known_childless(pid_t pid) { return read_file(text("/proc/{0}/task/{0}/children", pid)) == ""; }
