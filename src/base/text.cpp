@@ -77,10 +77,13 @@ std::string quote(std::string_view value) {
 }
 
 std::string first_few(std::vector<std::string> names, std::size_t most) {
-  if (names.size() <= most) return join(names, ", ");
-  const std::size_t more = names.size() - most;
-  names.resize(most);
-  return text("{} and {} more", join(names, ", "), more);
+  const std::size_t all = names.size();
+  names.resize(std::min(all, most));
+  return some_of(names, all);
+}
+
+std::string some_of(const std::vector<std::string>& shown, std::size_t all) {
+  return all > shown.size() ? text("{} and {} more", join(shown, ", "), all - shown.size()) : join(shown, ", ");
 }
 
 std::string enclose(const std::string& value, char mark, std::string_view escaped_mark) {

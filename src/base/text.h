@@ -35,6 +35,8 @@ inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 inline constexpr std::size_t kFew = 5;
 // "a, b and 3 more"
 std::string first_few(std::vector<std::string> names, std::size_t most = kFew);
+// The same, from those that are shown and the number of all.
+std::string some_of(const std::vector<std::string>& shown, std::size_t all);
 
 // Between two `mark`s, with `escaped_mark` for each that it has itself.
 std::string enclose(const std::string& value, char mark, std::string_view escaped_mark);

@@ -25,11 +25,11 @@ std::string memory_holders(const Card& card) {
   std::vector<const Resident*> largest;
   for (const Resident& resident : card.residents) largest.push_back(&resident);
   std::ranges::stable_sort(largest, std::greater(), &Resident::reserved_bytes);
-  std::vector<std::string> names(largest.size());
-  for (std::size_t i = 0; i < std::min(names.size(), kFew); ++i)
+  std::vector<std::string> names(std::min(largest.size(), kFew));
+  for (std::size_t i = 0; i < names.size(); ++i)
     names[i] = text("\"{}\" has {}", largest[i]->name, approximate(largest[i]->reserved_bytes));
   std::vector<std::string> holders;
-  if (!names.empty()) holders.push_back(first_few(names));
+  if (!names.empty()) holders.push_back(some_of(names, largest.size()));
   if (others_use(card)) holders.push_back(outside_use(card));
   if (card.set_aside_bytes > 0)
     holders.push_back(text("{} is the configured reserve", approximate(card.set_aside_bytes)));
