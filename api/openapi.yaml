@@ -615,6 +615,7 @@ components:
         borrowersWindow: {$ref: "#/components/schemas/Duration"}
         suspendDrain: {$ref: "#/components/schemas/Duration"}
         suspendBudget: {$ref: "#/components/schemas/Size"}
+        suspendPinned: {oneOf: [{$ref: "#/components/schemas/Size"}, {type: "null"}]}
         suspendTurn: {$ref: "#/components/schemas/Duration"}
         zeroMemory: {type: boolean}
         sampleInterval: {$ref: "#/components/schemas/Duration"}
@@ -1221,6 +1222,7 @@ components:
             processes: {$ref: "#/components/schemas/Count", description: That have initialised CUDA}
             refusals: {$ref: "#/components/schemas/Count", description: Requests answered with out-of-memory}
             swaps: {$ref: "#/components/schemas/Count", description: Suspends under this daemon}
+            pinnedBytes: {$ref: "#/components/schemas/Count", description: "Of its copy on the host, under suspendPinned"}
             unfencedLaunches: {$ref: "#/components/schemas/Count", description: That could not run on the fence}
             warnings: {type: array, items: {type: string}, description: From admission}
             simulated: {type: boolean}

@@ -32,6 +32,22 @@ std::uint64_t within_reason(const LivePartition& live, std::uint64_t bytes) {
   return std::min(bytes, most);
 }
 
+std::uint64_t on_host(const Size& size) {
+  const auto* share = std::get_if<Share>(&size);
+  return share != nullptr ? share->of(host::total_host_bytes()) : std::get<std::uint64_t>(size);
+}
+
+std::uint64_t moved_bytes_of(const LivePartition& live) {
+  std::uint64_t moved = 0;
+  for (unsigned gpu = 0; gpu < live.auditors.size(); ++gpu) moved += live.charges(gpu).moved_bytes;
+  return moved;
+}
+
+// What it has of the host's memory.
+std::uint64_t copy_bytes_of(const LivePartition& live, std::uint64_t moved_bytes) {
+  return std::max(moved_bytes, within_reason(live, live.attendance.pinned_bytes));
+}
+
 }  // namespace
 
 Lender::Lender(Roster& roster, const std::vector<model::Gpu>& gpus, const model::Config& config, Record record)
@@ -39,6 +55,7 @@ Lender::Lender(Roster& roster, const std::vector<model::Gpu>& gpus, const model:
       gpus_(gpus),
       reserves_(reserves_on(config, gpus)),
       host_budget_(config.suspend_budget),
+      pinned_budget_(config.suspend_pinned),
       turn_(config.suspend_turn),
       record_(std::move(record)),
       outside_bytes_(gpus.size()) {}
@@ -93,6 +110,7 @@ Holder Lender::holder_of(LivePartition& live, Clock::time_point now) const {
 
   const std::vector<model::Placement>& placements = partition.status.gpus;
   live.left_bytes.resize(placements.size());
+  std::uint64_t moved = 0;
   for (unsigned gpu = 0; gpu < placements.size(); ++gpu) {
     const model::Placement& placement = placements[gpu];
     const host::Charges charges = live.charges(gpu);
@@ -108,7 +126,9 @@ Holder Lender::holder_of(LivePartition& live, Clock::time_point now) const {
     const std::uint64_t known = charges.managed_bytes + charges.starting_bytes +
                                 live.contexts_on_each_gpu() * placement.traits.layout.context_bytes();
     holding.fixed_bytes = std::min(pinned ? UINT64_MAX : std::max(known, live.left_bytes[gpu]), holding.held_bytes);
+    moved += holding.moved_bytes;
   }
+  holder.spare_copy_bytes = copy_bytes_of(live, moved) - moved;
   return holder;
 }
 
@@ -131,14 +151,15 @@ policy::memory::Snapshot Lender::snapshot() {
     // Admission kept room for each one's first context, which a wake must not give away. It kept none for more.
     const unsigned contexts = live.contexts_on_each_gpu();
     const bool has_first = contexts > 0 || holder.presence != Presence::kAway;
+    spent += holder.spare_copy_bytes;
     for (const Holding& holding : holder.gpus) {
       spent += holding.moved_bytes;
       snapshot.cards[holding.card].promised -= has_first ? signed_bytes(policy::kContextOverheadBytes) : 0;
       snapshot.cards[holding.card].held -= signed_bytes(contexts * policy::kContextOverheadBytes);
     }
   }
-  snapshot.host_room_bytes = back_loans(
-      snapshot.holders, std::min(minus(host_budget_bytes(), spent), host::available_host_bytes().value_or(UINT64_MAX)));
+  snapshot.host_room_bytes = back_loans(snapshot.holders, std::min(minus(on_host(host_budget_), spent),
+                                                                   host::available_host_bytes().value_or(UINT64_MAX)));
 
   auto holder = snapshot.holders.begin();
   for (LivePartition& live : roster_.all()) {
@@ -146,7 +167,7 @@ policy::memory::Snapshot Lender::snapshot() {
     // Without what lies above the limit, which admission follows by itself even while the lender rests.
     for (unsigned gpu = 0; gpu < holder->gpus.size(); ++gpu)
       live.promised_bytes.push_back(std::max(request_of(live.partition, gpu), holder->gpus[gpu].fixed_bytes));
-    live.backing_bytes = holder->backed ? holder->movable_bytes() : 0;
+    live.backing_bytes = holder->backed ? holder->host_need_bytes() : 0;
     ++holder;
   }
   return snapshot;
@@ -228,24 +249,18 @@ bool Lender::carry_out(LivePartition& live, const Holder& holder, const Ruling& 
   return false;
 }
 
-std::uint64_t Lender::host_budget_bytes() const {
-  const auto* share = std::get_if<Share>(&host_budget_);
-  return share != nullptr ? share->of(host::total_host_bytes()) : std::get<std::uint64_t>(host_budget_);
-}
-
 std::string Lender::why_no_room_on_host(const LivePartition& live, std::uint64_t bytes) const {
   std::uint64_t spent = 0;
   std::uint64_t promised = 0;  // the part of that which the kernel has yet to give
   for (const LivePartition& other : roster_.all()) {
     if (&other == &live) continue;
-    std::uint64_t moved = 0;
-    for (unsigned gpu = 0; gpu < other.auditors.size(); ++gpu) moved += other.charges(gpu).moved_bytes;
+    const std::uint64_t taken = copy_bytes_of(other, moved_bytes_of(other));
     const std::uint64_t coming =
-        std::max(minus(within_reason(other, other.suspension.claimed_bytes()), moved), other.backing_bytes);
-    spent += moved + coming;
+        std::max(minus(within_reason(other, other.suspension.claimed_bytes()), taken), other.backing_bytes);
+    spent += taken + coming;
     promised += coming;
   }
-  const std::uint64_t budget = host_budget_bytes();
+  const std::uint64_t budget = on_host(host_budget_);
   if (bytes > minus(budget, spent)) {
     return text(
         "it needs {} of host memory, but {} of the budget of {} is left; resume another partition, or raise "
@@ -253,9 +268,19 @@ std::string Lender::why_no_room_on_host(const LivePartition& live, std::uint64_t
         approximate(bytes), approximate(minus(budget, spent)), approximate(budget));
   }
   const std::uint64_t available = minus(host::available_host_bytes().value_or(UINT64_MAX), promised);
-  if (minus(bytes, live.attendance.all_moved_bytes()) <= available) return {};
+  if (minus(bytes, copy_bytes_of(live, live.attendance.all_moved_bytes())) <= available) return {};
   return text("it needs {} of host memory, but the machine has {} available; free some", approximate(bytes),
               approximate(available));
+}
+
+bool Lender::may_pin(const LivePartition& live, std::uint64_t bytes) const {
+  if (!pinned_budget_) return false;
+  std::uint64_t left = on_host(*pinned_budget_);
+  for (const LivePartition& other : roster_.all()) {
+    if (&other == &live || other.attendance.attendees.empty()) continue;
+    left = minus(left, within_reason(other, other.directory->swap().pinnable_bytes()));
+  }
+  return bytes <= left;
 }
 
 }  // namespace tranche::control

@@ -36,6 +36,8 @@ class Lender {
 
   // Why the host cannot take that much of the partition's memory, or nothing.
   std::string why_no_room_on_host(const LivePartition& live, std::uint64_t bytes) const;
+  // Whether a copy of that size may stay pinned, beside those that the others were allowed.
+  bool may_pin(const LivePartition& live, std::uint64_t bytes) const;
 
  private:
   policy::memory::Snapshot snapshot();
@@ -43,12 +45,12 @@ class Lender {
   std::uint64_t request_of(const model::Partition& partition, unsigned gpu) const;
   bool lower_allowances(const policy::memory::Rulings& rulings, const policy::memory::Snapshot& seen);
   bool carry_out(LivePartition& live, const policy::memory::Holder& holder, const policy::memory::Ruling& ruling);
-  std::uint64_t host_budget_bytes() const;
 
   Roster& roster_;
   const std::vector<model::Gpu>& gpus_;
   const std::vector<std::uint64_t> reserves_;
   const Size host_budget_;
+  const std::optional<Size> pinned_budget_;
   const Duration turn_;
   const Record record_;
   std::vector<std::deque<std::uint64_t>> outside_bytes_;  // by card, in the latest surveys

@@ -134,6 +134,7 @@ Suspension::Host Reconciler::host_of_suspension(LivePartition& live) {
           .time_for_requests = engine ? engine->drain_timeout : model::EngineSpec{}.drain_timeout,
           .has_requests = has_requests,
           .why_no_room = [this, &live](std::uint64_t bytes) { return lender_.why_no_room_on_host(live, bytes); },
+          .may_pin = [this, &live](std::uint64_t bytes) { return lender_.may_pin(live, bytes); },
           .record = [this, &live](model::Severity severity, const std::string& reason,
                                   const std::string& message) { record(live, severity, reason, message); }};
 }

@@ -39,6 +39,7 @@ model::Partition Roster::report(const LivePartition& live) const {
   status.processes = live.attendance.attendees.size();
   status.refusals = live.attendance.refusals;
   status.swaps = live.suspension.suspends();
+  status.pinned_bytes = live.attendance.pinned_bytes;
   status.unfenced_launches = live.attendance.unfenced_launches;
   const host::Pulse pulse = live.directory->compute().pulse(Clock::now());
   status.active = pulse.working;

@@ -164,6 +164,7 @@ void Suspension::advance(const Host& host, std::uint64_t movable_bytes) {
     enter(Phase::kDraining, SwapStep::kDrain, host.time_to_drain);
   } else {
     may_have_moved_ = true;
+    link_.set_pinnable_bytes(host.may_pin(movable_bytes) ? movable_bytes : 0);
     enter(Phase::kMovingOut, SwapStep::kMoveOut, kTimeToMove);
   }
   claimed_bytes_ = movable_bytes;

@@ -24,6 +24,7 @@ class Suspension {
     Duration time_for_requests;
     std::function<bool()> has_requests;                           // from the gateway, or a health check
     std::function<std::string(std::uint64_t bytes)> why_no_room;  // on the host, or nothing
+    std::function<bool(std::uint64_t bytes)> may_pin;             // a copy of that size, and keep it
     std::function<void(model::Severity, const std::string& reason, const std::string& message)> record;
   };
   using Outcome = std::shared_future<std::string>;  // what went wrong, or nothing

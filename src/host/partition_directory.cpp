@@ -174,6 +174,7 @@ void PartitionDirectory::attend(wire::Slot& slot, unsigned index, pid_t owner, A
   attendance.latest_call = std::max(attendance.latest_call, std::min(Clock::time_point(called), Clock::now()));
   attendance.calls_wait = attendance.calls_wait || slot.held_calls != 0;
   attendance.asks = attendance.asks || slot.ask.load().number != 0;
+  attendance.pinned_bytes = wire::saturating_add(attendance.pinned_bytes, slot.pinned_bytes);
 
   // An older guest keeps its whole limit and takes no turns, so no process may pass for one later on.
   const bool listened = owner > 0 && listeners_[index] == owner;
@@ -210,6 +211,7 @@ Attendance PartitionDirectory::take_attendance() {
     attendance.used_bytes.push_back(charges.used_bytes);
     attendance.moved_bytes.push_back(charges.moved_bytes);
   }
+  if (attendance.pinned_bytes != 0) attendance.pinned_bytes = std::min(attendance.pinned_bytes, swap_.pinnable_bytes());
   attendance.damaged = attendance.damaged || !ledger_.intact() || !grant_.intact();
   return attendance;
 }

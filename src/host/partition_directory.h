@@ -33,6 +33,7 @@ struct Attendance {
   std::vector<Attendee> attendees;
   std::vector<std::uint64_t> used_bytes;   // on each of the partition's GPUs
   std::vector<std::uint64_t> moved_bytes;  // from each to the host
+  std::uint64_t pinned_bytes = 0;          // of its copy on the host, which may outlast a resume
   std::uint64_t refusals = 0;
   std::uint64_t unfenced_launches = 0;
   std::uint64_t zeroed_bytes = 0;

@@ -31,6 +31,14 @@ void SwapLink::set_cause(wire::SwapCause cause) {
   grant_.with<Grant>([&](Grant& grant) { put(grant.swap_cause, cause); });
 }
 
+std::uint64_t SwapLink::pinnable_bytes() const {
+  return grant_.with<Grant>([](const Grant& grant) { return grant.pinnable_bytes.load(); });
+}
+
+void SwapLink::set_pinnable_bytes(std::uint64_t bytes) {
+  grant_.with<Grant>([&](Grant& grant) { put(grant.pinnable_bytes, bytes); });
+}
+
 // Any other order is followed by one to run.
 void SwapLink::ask_for_reports() {
   const bool fresh =

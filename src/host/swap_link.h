@@ -32,6 +32,10 @@ class SwapLink {
   wire::SwapCause cause() const;
   void set_cause(wire::SwapCause cause);
 
+  // Grant::pinnable_bytes, which is set before the order to move out.
+  std::uint64_t pinnable_bytes() const;
+  void set_pinnable_bytes(std::uint64_t bytes);
+
   // From now on the processes say when they last made a CUDA call.
   void ask_for_reports();
 

@@ -9,6 +9,16 @@
 #include "model/document.h"
 
 namespace tranche::model {
+namespace {
+
+Size read_host_size(const Field& field) {
+  const Size size = field.parse(parse_size);
+  const auto* share = std::get_if<Share>(&size);
+  if (share != nullptr && *share > kWholeShare) field.reject("it is at most 100% of the host's memory");
+  return size;
+}
+
+}  // namespace
 
 void read(const Field& field, GatewaySettings& gateway) {
   field.allow({"account", "maxBody", "maxConnections"});
@@ -24,8 +34,8 @@ Config parse_config(const std::string& yaml, const std::string& source) {
   const Document document = Document::from_yaml(yaml, source);
   const Field root = document.root();
   root.allow({"tenants", "stopGrace", "borrowersWindow", "placement", "reserve", "mpsMultiUser", "cdiDirectory",
-              "gateway", "suspendDrain", "suspendBudget", "suspendTurn", "zeroMemory", "sampleInterval", "historySize",
-              "mig", "mps"});
+              "gateway", "suspendDrain", "suspendBudget", "suspendPinned", "suspendTurn", "zeroMemory",
+              "sampleInterval", "historySize", "mig", "mps"});
 
   Config config;
   config.yaml = yaml;
@@ -42,11 +52,8 @@ Config parse_config(const std::string& yaml, const std::string& source) {
     if (config.suspend_drain < 100ms || config.suspend_drain > kLongestSuspendDrain)
       drain->reject("it must be from 100ms to 5m");
   }
-  if (const auto budget = root.find("suspendBudget")) {
-    config.suspend_budget = budget->parse(parse_size);
-    const auto* share = std::get_if<Share>(&config.suspend_budget);
-    if (share != nullptr && *share > kWholeShare) budget->reject("it is at most 100% of the host's memory");
-  }
+  if (const auto budget = root.find("suspendBudget")) config.suspend_budget = read_host_size(*budget);
+  if (const auto pinned = root.find("suspendPinned")) config.suspend_pinned = read_host_size(*pinned);
   if (const auto turn = root.find("suspendTurn")) {
     config.suspend_turn = turn->parse(parse_duration);
     if (config.suspend_turn < 100ms || config.suspend_turn > 10min) turn->reject("it must be from 100ms to 10m");

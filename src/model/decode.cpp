@@ -82,6 +82,7 @@ void read(const Field& field, Partition& partition) {
                                    (*suspension)["wakesOnDemand"].boolean(), (*suspension)["stranded"].boolean()};
   }
   if (const auto swaps = status.find("swaps")) partition.status.swaps = wide(*swaps);
+  if (const auto pinned = status.find("pinnedBytes")) partition.status.pinned_bytes = wide(*pinned);
   if (const auto generation = status.find("generation")) partition.generation = wide(*generation);
   partition.account = string_or_empty(status, "account");
   partition.status.throttled_seconds = reading(status, "throttledSeconds").value_or(0);

@@ -158,6 +158,7 @@ Json to_json(const Partition& partition) {
                                                      {"processes", status.processes},
                                                      {"refusals", status.refusals},
                                                      {"swaps", status.swaps},
+                                                     {"pinnedBytes", status.pinned_bytes},
                                                      {"unfencedLaunches", status.unfenced_launches},
                                                      {"warnings", array(status.warnings)},
                                                      {"simulated", status.simulated}});
@@ -237,6 +238,7 @@ Json to_json(const Config& config) {
                  {"borrowersWindow", spell(config.borrowers_window)},
                  {"suspendDrain", spell(config.suspend_drain)},
                  {"suspendBudget", spell(config.suspend_budget)},
+                 {"suspendPinned", config.suspend_pinned ? Json(spell(*config.suspend_pinned)) : Json(std::nullopt)},
                  {"suspendTurn", spell(config.suspend_turn)},
                  {"zeroMemory", config.zero_memory},
                  {"sampleInterval", spell(config.sample_interval)},

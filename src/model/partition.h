@@ -144,6 +144,7 @@ struct PartitionStatus {
   std::optional<EngineStatus> engine;
   std::optional<SuspensionStatus> suspension;  // never stored: the grant has it
   std::uint64_t swaps = 0;                     // suspends under this daemon
+  std::uint64_t pinned_bytes = 0;              // of its copy on the host
 
   bool under_mps() const { return isolation == Isolation::kMps || isolation == Isolation::kMigMps; }
   std::uint64_t memory_used_bytes() const;

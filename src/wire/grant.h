@@ -68,7 +68,9 @@ struct Grant {
   std::atomic<std::uint64_t> drain_until_ns;  // a drain ends by itself, so a dead daemon stops nobody half way
   std::atomic<std::uint32_t> reports_calls;   // in Slot::called_at_ns; a guest reads this again at each swap order
   std::atomic<std::uint32_t> zeroing;
-  std::array<std::uint64_t, 15> spare;
+  // The size of the latest suspend, if its copy may be pinned and stay on the host after the resume. Otherwise 0.
+  std::atomic<std::uint64_t> pinnable_bytes;
+  std::array<std::uint64_t, 14> spare;
   std::array<GpuGrant, kMaxGpus> gpus;  // in the order in which the partition numbers them
 };
 

@@ -35,8 +35,9 @@ struct alignas(64) Slot {
   std::atomic<std::uint32_t> held_calls;     // that wait for the end of a suspension
   std::atomic<Reply> reply;                  // written by the daemon; also a futex
   std::atomic<Ask> ask;
-  std::atomic<std::uint64_t> asked_bytes;  // on top of what is charged; written before the ask
-  std::array<std::uint64_t, 5> spare;
+  std::atomic<std::uint64_t> asked_bytes;   // on top of what is charged; written before the ask
+  std::atomic<std::uint64_t> pinned_bytes;  // of its copy on the host
+  std::array<std::uint64_t, 4> spare;
   std::array<std::atomic<std::uint64_t>, kMaxGpus> charged_bytes;
   // The part of charged_bytes that NVML attributes to no process, such as managed memory.
   std::array<std::atomic<std::uint64_t>, kMaxGpus> unattributed_bytes;

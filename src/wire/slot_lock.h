@@ -42,6 +42,7 @@ inline void clear(Slot& slot) {
   for (auto& bytes : slot.moved_bytes) bytes = 0;
   slot.swap_answer = SwapAnswer{};
   slot.movable_bytes = 0;
+  slot.pinned_bytes = 0;
   slot.called_at_ns = 0;
   slot.held_calls = 0;
   slot.ask = Ask{};

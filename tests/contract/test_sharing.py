@@ -281,6 +281,19 @@ def test_a_contexts_end_takes_its_registrations_and_leaves_mapped_memory_to_the_
         assert read(address, 2 * MIB) == bytes([value]) * 2 * MIB
 
 
+def test_a_copy_may_not_span_two_registrations(card):
+    pages = mmap.mmap(-1, 4 * MIB)
+    host = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+    address, stream = ok(cu.cuMemAlloc(2 * MIB)), ok(cu.cuStreamCreate(1))
+    for half in (host, host + 2 * MIB):
+        ok(cu.cuMemHostRegister(half, 2 * MIB, cu.CU_MEMHOSTREGISTER_PORTABLE))
+    assert cu.cuMemcpyDtoHAsync(host + MIB, address, 2 * MIB, stream) == (cu.CUresult.CUDA_ERROR_INVALID_VALUE,)
+    ok(cu.cuMemcpyDtoHAsync(host + MIB, address, MIB, stream))
+    ok(cu.cuStreamSynchronize(stream))
+    for half in (host, host + 2 * MIB):
+        ok(cu.cuMemHostUnregister(half))
+
+
 def test_importing_ones_own_memory_gives_a_new_handle(card):
     handle = create()
     fd = int(ok(cu.cuMemExportToShareableHandle(handle, POSIX_FD, 0)))

@@ -13,10 +13,8 @@ from daemon.test_api import Api
 from support import engines, gpu, swap
 from support.gpu import MiB
 from support.manifests import apply
-from support.swap import filled, is_intact, resume, suspend
+from support.swap import block_a_stream, filled, is_intact, resume, suspend, unblock
 from support.tranche import BINARY, eventually, freeze
-
-flags = []
 
 
 def start(tranche, name="job", size=16 * MiB):
@@ -30,15 +28,6 @@ def begin(tranche, verb):
 
 def order_in(directory):
     return (directory / "grant").read_bytes()[112]
-
-
-def block_a_stream():
-    flags.append(gpu.Flag(rescue_s=60))
-    flags[-1].block(gpu.new_stream())
-
-
-def unblock():
-    return flags.pop().set()
 
 
 def test_routes_events_and_audit(tranche):
@@ -107,8 +96,37 @@ def test_the_budget_is_checked_first_and_given_back(tranche):
     suspend(tranche, "first")
 
 
+def cycle_pinning(tranche, name, pinned):
+    suspend(tranche, name)
+    eventually(lambda: tranche.status(name)["pinnedBytes"] == pinned)
+    resume(tranche, name)
+
+
+def test_copies_stay_pinned_within_their_own_budget_across_daemons(tranche):
+    configure(tranche, "suspendPinned: 24Mi")
+    first, blocks = start(tranche, "first")
+    second, _ = start(tranche, "second")
+    cycle_pinning(tranche, "first", 16 * MiB)
+    kill(daemon_pid(tranche))
+    cycle_pinning(tranche, "second", 0)
+    eventually(lambda: swap.copy_bytes_of(second.pid) < 16 * MiB)
+    assert [tranche.status(name)["pinnedBytes"] for name in ("first", "second")] == [16 * MiB, 0]
+    assert is_intact(first, blocks)
+    assert tranche.cli("delete", "first").returncode == 0
+    cycle_pinning(tranche, "second", 16 * MiB)
+
+
+def test_a_kept_copy_counts_once_against_the_budget(tranche):
+    configure(tranche, "{suspendBudget: 24Mi, suspendPinned: 16Mi}")
+    start(tranche, "first"), start(tranche, "second")
+    for _ in range(2):
+        cycle_pinning(tranche, "first", 16 * MiB)
+        assert "needs 16 MiB of host memory, but 8 MiB" in the_line(tranche.cli("suspend", "second"), 1)
+
+
 @pytest.mark.parametrize(
-    "setting", ["suspendDrain: 6m", "suspendBudget: lots", "suspendBudget: 101%", "suspendTurn: 0s"]
+    "setting",
+    ["suspendDrain: 6m", "suspendPinned: 101%", "suspendBudget: lots", "suspendBudget: 101%", "suspendTurn: 0s"],
 )
 def test_bad_settings_are_named(tranche, setting):
     configure(tranche, setting)

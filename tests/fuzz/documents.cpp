@@ -130,6 +130,7 @@ constexpr const char* kPartitionRecord = R"(p{"metadata": {"name": "job", "uid":
 constexpr const char* kConfig = R"(stopGrace: 5s
 borrowersWindow: 2ms
 suspendBudget: 25%
+suspendPinned: 8Gi
 historySize: 64Mi
 placement: spread
 reserve: {"0": 1Gi, h100: 5%}

@@ -29,6 +29,7 @@ struct LazyDriver {
   static CUresult start(void* to, const void* from, size_t bytes) {
     if (transfers_until_failure-- == 0) return CUDA_ERROR_ILLEGAL_ADDRESS;
     latest = {to, from, bytes};
+    started.push_back(latest);
     return CUDA_SUCCESS;
   }
 
@@ -63,10 +64,12 @@ struct LazyDriver {
       return CUDA_SUCCESS;
     };
     transfers_until_failure = SIZE_MAX;
+    started.clear();
   }
 
   static inline std::uintptr_t events = 0;
   static inline Transfer latest{};
+  static inline std::vector<Transfer> started;
   static inline std::map<CUevent, Transfer> pending;
   static inline size_t most_pending = 0;
   static inline size_t transfers_until_failure = 0;
@@ -91,7 +94,7 @@ class Ferry : public testing::TestWithParam<unsigned> {
     std::iota(words, words + kBytes / sizeof first, first);  // NOLINT(bugprone-sizeof-expression): a count of words
   }
 
-  CUresult carry(ferry::Direction direction) {
+  CUresult carry(ferry::Direction direction, std::span<std::byte> pinned = {}) {
     arrived_ = 0;
     const auto on_card = [&](size_t load) { return card_.data() + (loads_[load].data() - host_.data()); };
     const auto before = [&](size_t load, CUdeviceptr& address) {
@@ -103,7 +106,7 @@ class Ferry : public testing::TestWithParam<unsigned> {
       EXPECT_EQ(std::memcmp(on_card(load), loads_[load].data(), loads_[load].size()), 0);
       return CUDA_SUCCESS;
     };
-    return ferry::carry(ring_, tuning_, direction, loads_, {before, after, [] { return true; }});
+    return ferry::carry(ring_, tuning_, direction, loads_, {before, after, [] { return true; }}, pinned);
   }
 
   const ferry::Tuning tuning_{.crew = GetParam()};
@@ -123,6 +126,24 @@ TEST_P(Ferry, ALoadIsPutAwayOnlyOnceAllOfItHasArrived) {
   EXPECT_EQ(arrived_, kLoads);
   EXPECT_EQ(*reinterpret_cast<std::uint32_t*>(card_.data()), 2U);
   EXPECT_LE(LazyDriver::most_pending, tuning_.in_flight);
+}
+
+TEST_P(Ferry, WhatIsPinnedCrossesDirectlyAndNoTransferSpansTwoSlices) {
+  const size_t slice = 2 * ring_.slot_bytes();
+  const std::span pinned(host_.data(), 17 * slice);  // it ends within a load
+  number(card_, 1);
+  EXPECT_EQ(carry(ferry::Direction::kToHost, pinned), CUDA_SUCCESS);
+  size_t direct_bytes = 0;
+  for (const LazyDriver::Transfer& transfer : LazyDriver::started) {
+    const size_t at = reinterpret_cast<std::uintptr_t>(transfer.to) - reinterpret_cast<std::uintptr_t>(host_.data());
+    if (at >= kBytes) continue;
+    direct_bytes += transfer.bytes;
+    EXPECT_EQ(at / slice, (at + transfer.bytes - 1) / slice);
+  }
+  EXPECT_EQ(direct_bytes, pinned.size());
+  number(host_, 2);
+  EXPECT_EQ(carry(ferry::Direction::kToCard, pinned), CUDA_SUCCESS);
+  EXPECT_EQ(arrived_, kLoads);
 }
 
 TEST_P(Ferry, AFailureEndsItWithNoTransferRunning) {

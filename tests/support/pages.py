@@ -67,6 +67,9 @@ class Pages:
     def set_zeroing(self, bits):
         struct.pack_into("<I", self.grant, 132, bits)
 
+    def allow_pinning(self, size):
+        struct.pack_into("<Q", self.grant, 136, size)
+
     def order(self, step, drain_s=3600):
         memoryview(self.grant).cast("Q")[15] = time.monotonic_ns() + int(drain_s * 1e9)
         order = ctypes.c_uint32.from_buffer(self.grant, 112)
@@ -81,6 +84,9 @@ class Pages:
 
     def held_calls_of(self, slot):
         return struct.unpack_from("<I", self.ledger, 512 + 512 * slot + 64)[0]
+
+    def pinned_bytes_of(self, slot):
+        return struct.unpack_from("<Q", self.ledger, 512 + 512 * slot + 88)[0]
 
     def moved_bytes_of(self, slot):
         return struct.unpack_from("<Q", self.ledger, 512 + 512 * slot + 384)[0]

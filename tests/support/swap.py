@@ -14,6 +14,8 @@ from support.gpu import ok
 from support.pages import COUNT, DRAIN, MOVE_OUT, RUN
 from support.tranche import eventually
 
+flags = []
+
 
 def succeed(tranche, verb, name):
     result = tranche.cli(verb, name)
@@ -46,6 +48,15 @@ def give_random_orders(pages, count):
     for _ in range(count):
         pages.order(choices.choice([RUN, RUN, COUNT, DRAIN, MOVE_OUT, MOVE_OUT]), drain_s=choices.choice([0.002, 60]))
         time.sleep(choices.random() ** 3 * 0.03)
+
+
+def block_a_stream():
+    flags.append(gpu.Flag(rescue_s=60))
+    flags[-1].block(gpu.new_stream())
+
+
+def unblock():
+    return flags.pop().set()
 
 
 def register_for_rdma(address):

@@ -127,6 +127,13 @@ TEST(Memory, AWakeTakesThePlaceOfTheLongestIdleAndNeverOfAnOwner) {
   EXPECT_THAT(Case({wanted(engine("w", 20)), engine("a", 20, 1h)}, 19).rulings[0].reason, HasSubstr("suspendBudget"));
 }
 
+TEST(Memory, ACopyThatWasKeptNeedsNoMoreRoomOnTheHost) {
+  Holder sleeper = engine("a", 20, 1h);
+  sleeper.spare_copy_bytes = 19 * kGiB;
+  EXPECT_EQ(Case({wanted(engine("w", 20)), sleeper}, 1).victims(), "a");
+  EXPECT_EQ(Case({wanted(engine("w", 20)), sleeper}, 0).victims(), "");
+}
+
 TEST(Memory, ABusyModelGivesWayOnlyToRequestsThatHaveWaitedATurnAfterOneOfItsOwn) {
   EXPECT_EQ(Case({wanted(engine("w", 20), kTurn), engine("a", 20, {}, kTurn)}).victims(), "a");
   EXPECT_EQ(Case({wanted(engine("w", 20), kTurn - 1ms), engine("a", 20)}).victims(), "");

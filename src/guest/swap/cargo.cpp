@@ -13,16 +13,24 @@
 #include "guest/memory/ipc.h"
 #include "guest/memory/ipc_channel.h"
 #include "guest/memory/mapped_pools.h"
+#include "guest/memory/meter.h"
 #include "guest/memory/pools.h"
 #include "guest/memory/zeroing.h"
 #include "guest/swap/dock.h"
 #include "guest/swap/parcel.h"
+#include "guest/swap/pins.h"
 
 namespace tranche::guest::swap::cargo {
 namespace {
 
 using account::Kind;
 using Parcels = std::vector<Parcel>;
+
+static_assert(Pins::kSliceBytes % ferry::kSlotBytes == 0);
+// Direct transfers fill the link with two, and a third doubles what a neighbour's own copy waits.
+constexpr unsigned kDirectInFlight = 2;
+// Pinning takes page tables on each card, this much for a GiB.
+constexpr std::uint64_t kPageTableBytes = 2 * kMiB;
 
 struct Cargo {
   bool out = false;
@@ -91,6 +99,8 @@ std::uint64_t bytes_of(const Parcels& parcels, Predicate counts) {
   return bytes;
 }
 
+bool may_pin() { return partition::grant().pinnable_bytes != 0; }
+
 bool is_private(const Parcel& parcel) { return parcel.piece().share == nullptr; }
 
 // An importer's last call before its drain may have pinned a share.
@@ -135,16 +145,18 @@ CUresult carry(ferry::Direction direction, Patience goes_on, FunctionRef<CUresul
   }
   for (const auto& entry : by_context) {
     const std::vector<Parcel*>& parcels = entry.second;
-    const ferry::Tuning tuning = tuning_for(cargo->parcels, entry.first);
+    ferry::Tuning tuning = tuning_for(cargo->parcels, entry.first);
     const Ring* ring = nullptr;
     TRANCHE_TRY(dock::ring_for(entry.first, tuning, ring));
+    const std::span<std::byte> pinned = dock::pinned();
+    if (!pinned.empty()) tuning.in_flight = kDirectInFlight;
     std::vector<ferry::Load> loads(parcels.size());
     std::ranges::transform(parcels, loads.begin(), &Parcel::host);
     const auto before = [&](size_t load, CUdeviceptr& address) {
       return inwards ? parcels[load]->rebuild(address) : parcels[load]->open(address);
     };
     const auto after = [&](size_t load) { return on_arrival(*parcels[load]); };
-    TRANCHE_TRY(ferry::carry(*ring, tuning, direction, loads, {before, after, goes_on}));
+    TRANCHE_TRY(ferry::carry(*ring, tuning, direction, loads, {before, after, goes_on}, pinned));
   }
   return CUDA_SUCCESS;
 }
@@ -184,7 +196,7 @@ std::uint64_t movable_bytes() {
   return is_out() ? bytes_of(cargo->parcels, all) : bytes_of(pack_all(), all);
 }
 
-void plan_room() { dock::room_for(bytes_of(pack_own(), is_private)); }
+void plan_room() { dock::plan_room(bytes_of(pack_own(), is_private)); }
 
 void plan_rings() {
   const Parcels parcels = pack_all();
@@ -201,7 +213,9 @@ CUresult move_out(Patience goes_on) {
     ipc_channel::pause();
     cargo->parcels = pack_own();
     cargo->out = true;
+    dock::room_for(bytes_of(cargo->parcels, is_private));  // even for nothing, so that no earlier copy stays
   }
+  if (!may_pin()) dock::unpin();
   dock::finish_with_shares();
   add_inherited(cargo->parcels);
   ipc::let_go();
@@ -236,6 +250,15 @@ CUresult move_in(Patience goes_on, Patience may_copy) {
   }
   dock::clear();
   return CUDA_SUCCESS;
+}
+
+bool pin_copy() {
+  if (!is_out() || !may_pin()) return false;
+  const std::vector<contexts::Context> roots = contexts::roots();
+  const auto has_room = [](const contexts::Context& root) { return account::room(root.gpu) >= kPageTableBytes; };
+  if (roots.empty() || !std::ranges::all_of(roots, has_room) || !dock::pin_slice(roots.front().handle)) return false;
+  for (const contexts::Context& root : roots) meter::measure(root.gpu);
+  return true;
 }
 
 void destroy() {

@@ -21,6 +21,9 @@ CUresult move_out(Patience goes_on);
 // A copy that has begun is cut short only once `may_copy` is false.
 CUresult move_in(Patience goes_on, Patience may_copy);
 
+// A chore while it is out: pins a little more of its copy, if the grant allows. False if there was nothing to do.
+bool pin_copy();
+
 // For a process that is exiting: zeroes and frees what it has on the card, as far as no other process uses it.
 void destroy();
 

@@ -4,6 +4,9 @@
 #include <map>
 #include <utility>
 
+#include "guest/link/partition.h"
+#include "guest/swap/pins.h"
+
 namespace tranche::guest::swap::dock {
 namespace {
 
@@ -14,10 +17,12 @@ struct Berth {
 
 struct Dock {
   HostPages room;
-  std::vector<HostPages> leftovers;
-  // Guards the map, whose entries stay while the door is shut. Nothing else is taken while it is held.
+  bool room_is_spare = false;
+  std::vector<HostPages> leftovers;  // of shares
+  // Guards the rest, of which nothing ends while the door is shut. Nothing else is taken while it is held.
   std::mutex mutex;
   std::map<CUcontext, Berth> berths;
+  Pins pins;
 };
 constinit Lazy<Dock> dock;
 
@@ -36,25 +41,57 @@ bool grow_a_ring() {
   return false;
 }
 
+// The last calls before a drain may free a little.
+bool room_fits(std::uint64_t bytes) { return dock->room.size() >= bytes && dock->room.size() - bytes <= bytes / 16; }
+
+void report_pins() { partition::slot().pinned_bytes = dock->pins.range().size(); }
+
+bool tidy_room() {
+  if (!dock->room_is_spare) return false;
+  const size_t kept_bytes = pinned().size();
+  if (dock->room.give_back_slice(kept_bytes)) return true;
+  if (kept_bytes == 0) dock->room = {};
+  return false;
+}
+
+bool tidy_a_share() {
+  if (dock->leftovers.empty()) return false;
+  if (!dock->leftovers.back().give_back_slice()) dock->leftovers.pop_back();
+  return true;
+}
+
 }  // namespace
 
+void plan_room(std::uint64_t bytes) {
+  if (room_fits(bytes) || pinned().empty()) room_for(bytes);
+}
+
 std::byte* room_for(std::uint64_t bytes) {
-  // The last calls before a drain may free a little.
-  const auto fits = [&](const HostPages& pages) {
-    return !pages.is_shared() && pages.size() >= bytes && pages.size() - bytes <= bytes / 16;
-  };
-  if (fits(dock->room)) return dock->room.data();
-  give_back(std::exchange(dock->room, {}));
-  if (const auto earlier = std::ranges::find_if(dock->leftovers, fits); earlier != dock->leftovers.end()) {
-    dock->room = std::move(*earlier);
-    dock->room.rewind();
-    dock->leftovers.erase(earlier);
-  } else {
-    // The budget counts one copy.
-    std::erase_if(dock->leftovers, [](const HostPages& pages) { return !pages.is_shared(); });
+  if (!room_fits(bytes)) {
+    unpin();
+    dock->room = {};  // first, since the budget counts one copy
     if (bytes != 0) dock->room = HostPages(bytes);
   }
+  if (std::exchange(dock->room_is_spare, false)) dock->room.rewind();
   return dock->room.data();
+}
+
+std::span<std::byte> pinned() {
+  const Lock lock(dock->mutex);
+  return dock->pins.range();
+}
+
+bool pin_slice(CUcontext context) {
+  const Lock lock(dock->mutex);
+  const bool grew = dock->pins.grow(dock->room, context);
+  report_pins();
+  return grew;
+}
+
+void unpin() {
+  const Lock lock(dock->mutex);
+  dock->pins.release();
+  report_pins();
 }
 
 void plan_ring(CUcontext context, const ferry::Tuning& tuning) {
@@ -73,34 +110,29 @@ CUresult ring_for(CUcontext context, const ferry::Tuning& tuning, const Ring*& r
 void forget(CUcontext context) {
   const Lock lock(dock->mutex);
   dock->berths.erase(context);
+  dock->pins.forget(context);
+  report_pins();
 }
 
 void clear() {
-  give_back(std::exchange(dock->room, {}));
+  dock->room_is_spare = true;
   const Lock lock(dock->mutex);
   for (auto& [context, berth] : dock->berths) berth.planned_slots = 0;
 }
 
-void give_back(HostPages pages) {
-  if (pages) dock->leftovers.push_back(std::move(pages));
+void give_back(HostPages of_a_share) {
+  if (of_a_share) dock->leftovers.push_back(std::move(of_a_share));
 }
 
 void finish_with_shares() {
-  for (HostPages& pages : dock->leftovers) {
-    while (pages.is_shared() && pages.give_back_slice()) {
-    }
+  while (tidy_a_share()) {
   }
-  std::erase_if(dock->leftovers, [](const HostPages& pages) { return pages.is_shared(); });
 }
 
-bool populate_room() { return dock->room.populate_slice(); }
+bool populate_room() { return !dock->room_is_spare && dock->room.populate_slice(); }
 
 bool prepare() { return grow_a_ring() || populate_room(); }
 
-bool tidy() {
-  if (dock->leftovers.empty()) return false;
-  if (!dock->leftovers.back().give_back_slice()) dock->leftovers.pop_back();
-  return true;
-}
+bool tidy() { return tidy_room() || tidy_a_share(); }
 
 }  // namespace tranche::guest::swap::dock

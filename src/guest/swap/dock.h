@@ -6,8 +6,15 @@
 
 namespace tranche::guest::swap::dock {
 
-// Pages for the copy of the process's own memory, or null. They are the last move's, if some of those are left.
+// Pages for the copy of the process's own memory, or null. They are the last move's, if some of those are left. The
+// first is for before a drain, and so leaves alone what would have to be unpinned.
+void plan_room(std::uint64_t bytes);
 std::byte* room_for(std::uint64_t bytes);
+
+// The part of the room that is pinned outlasts a resume. It changes only in a process that is drained.
+std::span<std::byte> pinned();
+bool pin_slice(CUcontext context);  // false if it could not, or all is pinned
+void unpin();
 
 // These two are for a context that is idle behind a shut door. The first leaves the pinning to the chores.
 void plan_ring(CUcontext context, const ferry::Tuning& tuning);
@@ -16,9 +23,9 @@ CUresult ring_for(CUcontext context, const ferry::Tuning& tuning, const Ring*& r
 // The context has ended.
 void forget(CUcontext context);
 
-// The program is about to run: nothing more is prepared, and the room goes back to the system, as do the given pages.
+// The program is about to run: nothing more is prepared, and what is not pinned of the room goes back to the system.
 void clear();
-void give_back(HostPages pages);
+void give_back(HostPages of_a_share);
 
 // Giving a share's pages back empties its file, so that must be over before the file is filled again.
 void finish_with_shares();

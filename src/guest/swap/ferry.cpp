@@ -41,6 +41,7 @@ struct Trip {
   size_t load = 0;
   size_t offset = 0;
   size_t bytes = 0;
+  bool direct = false;  // the slot is only its place in the line
 };
 
 // The pump or the crew. Slots go back and forth between the two, in any order, so a thread that loses its core holds
@@ -52,12 +53,14 @@ struct Side {
 
 class Crossing {
  public:
-  Crossing(const Ring& ring, const Tuning& tuning, Direction direction, std::span<const Load> loads, const Steps& steps)
+  Crossing(const Ring& ring, const Tuning& tuning, Direction direction, std::span<const Load> loads, const Steps& steps,
+           std::span<std::byte> pinned)
       : ring_(ring),
         tuning_(tuning),
         to_host_(direction == Direction::kToHost),
         loads_(loads),
         steps_(steps),
+        pinned_(pinned),
         addresses_(loads.size()) {
     for (const Load& load : loads) bytes_left_.push_back(load.size());
     for (std::vector<Trip>* trips : {&pump_.waiting, &crew_.waiting, &in_flight_}) trips->reserve(ring.slots().size());
@@ -109,7 +112,12 @@ class Crossing {
     side.waiting.erase(side.waiting.begin());
     if (!is_source) return trip;
     const size_t rest = loads_[next_load_].size() - next_offset_;
-    trip = {trip.slot, next_load_, next_offset_, std::min(rest, ring_.slot_bytes())};
+    const std::byte* host = loads_[next_load_].data() + next_offset_;
+    const size_t into_pinned =
+        reinterpret_cast<std::uintptr_t>(host) - reinterpret_cast<std::uintptr_t>(pinned_.data());
+    const bool direct = into_pinned < pinned_.size();
+    const size_t most = ring_.slot_bytes() - (direct ? into_pinned % ring_.slot_bytes() : 0);
+    trip = {trip.slot, next_load_, next_offset_, std::min(rest, most), direct};
     next_offset_ = trip.bytes == rest ? 0 : next_offset_ + trip.bytes;
     if (trip.bytes == rest) ++next_load_;
     return trip;
@@ -124,10 +132,12 @@ class Crossing {
     if (load_has_arrived) arrivals_.ring();
   }
 
+  std::byte* on_host(const Trip& trip) const { return loads_[trip.load].data() + trip.offset; }
+
   CUresult start_transfer(const Trip& trip) {
     CUstream stream = ring_.streams()[transfers_++ % ring_.streams().size()];
     const CUdeviceptr address = addresses_[trip.load] + trip.offset;
-    std::byte* pinned = trip.slot->pages.data();
+    std::byte* pinned = trip.direct ? on_host(trip) : trip.slot->pages.data();
     TRANCHE_TRY(to_host_ ? cuda.cuMemcpyDtoHAsync_v2(pinned, address, trip.bytes, stream)
                          : cuda.cuMemcpyHtoDAsync_v2(address, pinned, trip.bytes, stream));
     in_flight_.push_back(trip);
@@ -155,13 +165,17 @@ class Crossing {
   bool copy() {
     const std::optional<Trip> trip = take(crew_);
     if (!trip) return false;
-    std::byte* host = loads_[trip->load].data() + trip->offset;
-    std::byte* pinned = trip->slot->pages.data();
-    if (to_host_ && tuning_.populates) populate(host, trip->bytes);
-    const auto [to, from] = to_host_ ? std::pair(host, pinned) : std::pair(pinned, host);
-    tuning_.streams ? stream_pages(to, from, trip->bytes) : void(std::memcpy(to, from, trip->bytes));
+    if (!trip->direct) copy_chunk(*trip);
     hand_to(pump_, *trip);
     return true;
+  }
+
+  void copy_chunk(const Trip& trip) const {
+    std::byte* host = on_host(trip);
+    std::byte* pinned = trip.slot->pages.data();
+    if (to_host_ && tuning_.populates) populate(host, trip.bytes);
+    const auto [to, from] = to_host_ ? std::pair(host, pinned) : std::pair(pinned, host);
+    tuning_.streams ? stream_pages(to, from, trip.bytes) : void(std::memcpy(to, from, trip.bytes));
   }
 
   void work_until_over(const Bell& bell, bool (Crossing::*work)()) {
@@ -223,6 +237,7 @@ class Crossing {
   const bool to_host_;
   const std::span<const Load> loads_;
   const Steps& steps_;
+  const std::span<std::byte> pinned_;
   std::vector<CUdeviceptr> addresses_;  // each is written before its load is ready
 
   std::mutex mutex_;  // guards this group; nothing else is taken while it is held
@@ -255,8 +270,8 @@ Tuning tuning_for(std::uint64_t bytes) {
 }
 
 CUresult carry(const Ring& ring, const Tuning& tuning, Direction direction, std::span<const Load> loads,
-               const Steps& steps) {
-  return Crossing(ring, tuning, direction, loads, steps).run();
+               const Steps& steps, std::span<std::byte> pinned) {
+  return Crossing(ring, tuning, direction, loads, steps, pinned).run();
 }
 
 }  // namespace tranche::guest::swap::ferry

@@ -1,5 +1,5 @@
-// Copies between a card and pageable host memory. Pinning that memory would take ten times as long as the copy, so
-// chunks go through a ring of pinned slots, and three kinds of work overlap:
+// Copies between a card and host memory. The driver cannot pin memory and start transfers at once, so chunks of what
+// is not pinned yet go through a ring of pinned slots, and three kinds of work overlap:
 //
 //   the pump    one thread that starts the transfers and waits for them, and so the only one that spins in the driver
 //   the crew    threads that copy between slots and host memory, and take that memory's pages
@@ -42,8 +42,9 @@ struct Steps {
   FunctionRef<bool()> goes_on;
 };
 
-// No transfer is running when this returns.
+// What lies in `pinned`, whose slices are multiples of a slot, crosses directly. No transfer is running when this
+// returns.
 CUresult carry(const Ring& ring, const Tuning& tuning, Direction direction, std::span<const Load> loads,
-               const Steps& steps);
+               const Steps& steps, std::span<std::byte> pinned = {});
 
 }  // namespace tranche::guest::swap::ferry

@@ -66,8 +66,8 @@ bool HostPages::populate_slice() {
 }
 
 // From the end, since the next move fills it from the start.
-bool HostPages::give_back_slice() {
-  const size_t bytes = std::min(kSliceBytes, bytes_ - given_back_);
+bool HostPages::give_back_slice(size_t kept_bytes) {
+  const size_t bytes = std::min(kSliceBytes, bytes_ - given_back_ - kept_bytes);
   if (bytes == 0) return false;
   given_back_ += bytes;
   madvise(start_ + bytes_ - given_back_, bytes, shared_ ? MADV_REMOVE : MADV_DONTNEED);

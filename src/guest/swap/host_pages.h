@@ -26,7 +26,7 @@ class HostPages {
 
   // These return false when there was nothing left to do, and rewind() makes both begin again.
   bool populate_slice();
-  bool give_back_slice();
+  bool give_back_slice(std::size_t kept_bytes = 0);  // at its start
   void rewind() { populated_ = given_back_ = 0; }
 
  private:

@@ -170,8 +170,9 @@ class Duty {
   bool do_chore() const {
     const Lock lock(working);
     if (exiting) return false;
-    const bool drains = wire::step_of(order_) == SwapStep::kDrain && !cargo::is_out();
-    return (drains && dock::prepare()) || dock::tidy();
+    const SwapStep step = wire::step_of(order_);
+    const bool drains = step == SwapStep::kDrain && !cargo::is_out();
+    return (drains && dock::prepare()) || dock::tidy() || (step == SwapStep::kMoveOut && cargo::pin_copy());
   }
 
  private:

@@ -67,15 +67,16 @@ struct Holder {
   Clock::time_point awake_since;
   std::optional<Ask> ask;
   std::optional<Wish> wish;
-  bool stays_away = false;  // for now, whatever it wishes
-  bool backed = false;      // see back_loans()
+  bool stays_away = false;             // for now, whatever it wishes
+  bool backed = false;                 // see back_loans()
+  std::uint64_t spare_copy_bytes = 0;  // of the host's memory, kept from its last suspend
 
   bool borrows() const;
   bool borrows_on(unsigned card) const;
   bool asks_for_its_own() const;
   // An ask for a loan is answered at once, whereas one for its own may wait, and a drain for it.
   bool can_leave() const { return presence == Presence::kAwake && suspendable && !asks_for_its_own(); }
-  std::uint64_t movable_bytes() const;
+  std::uint64_t host_need_bytes() const;  // what a suspend would take of the host's memory
 };
 
 // What the first partition in the queue needs.

@@ -61,7 +61,7 @@ class Judge {
 
   void send_away(std::size_t index, const std::string& for_name) {
     Holder& victim = holders_[index];
-    if (!victim.backed) snapshot_.host_room_bytes -= victim.movable_bytes();
+    if (!victim.backed) snapshot_.host_room_bytes -= victim.host_need_bytes();
     victim.presence = Presence::kLeaving;
     add(room_soon_, swing_of(victim));
     rulings_.holders[index].leaves_for = for_name;
@@ -180,7 +180,7 @@ class Judge {
     Holding& holding = after.gpus[ask.gpu];
     holding.held_bytes += ask.bytes;
     if (ask.fixed) holding.fixed_bytes += ask.bytes;
-    const std::uint64_t host_bytes = after.movable_bytes() - (borrower.backed ? borrower.movable_bytes() : 0);
+    const std::uint64_t host_bytes = after.host_need_bytes() - (borrower.backed ? borrower.host_need_bytes() : 0);
     after.backed = !after.pinned && host_bytes <= snapshot_.host_room_bytes;
     if (!after.backed) {
       for (Holding& part : after.gpus) part.fixed_bytes = part.whole_bytes();

@@ -64,7 +64,7 @@ std::optional<std::vector<std::size_t>> choose_victims(const std::vector<Holder>
   std::vector<Candidate> chosen;
   for (const Candidate& candidate : candidates) {
     const Holder& holder = holders[candidate.index];
-    const std::uint64_t host_bytes = holder.backed ? 0 : holder.movable_bytes();
+    const std::uint64_t host_bytes = holder.backed ? 0 : holder.host_need_bytes();
     if (host_bytes > host_room_bytes || !helps(candidate, holder, room, claimant.need)) continue;
     host_room_bytes -= host_bytes;
     add(room, gain_from(candidate, holder));
