@@ -23,6 +23,8 @@ Steps = Mapping[str, Sequence[str]]
 
 SECONDS = {"alone": 4, "eager": 4, "readings": 6, "autosize": 6, "profiles": 4, "mixes": 4}
 UNPUBLISHED = ("mixed",)  # `elastic` measures all that it does
+PINNED = {"swap": (), "neighbour": (), "sleepers": (), "cycles": ("--arms", "llm")}  # once more, with suspendPinned
+PINNED_GIB = 72
 NEVER_SKIPPED = ("curve",)  # it may have been drawn from an `elastic` that failed half way
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 PR_SET_PDEATHSIG = 1
@@ -49,6 +51,8 @@ def steps(build: Path, out: Path) -> Steps:
             found |= {f"cycles-{arm}": piece(name, out / f"cycles-{arm}", "--arms", arm) for arm in cycles.ARMS}
         elif not PIECES[name].simulated and name not in UNPUBLISHED:
             found[name] = piece(name, out, *(["--seconds", SECONDS[name]] if name in SECONDS else []))
+    for name, flags in PINNED.items():
+        found[f"{name}-pinned"] = piece(name, out / f"{name}-pinned", *flags, "--pinned-gib", PINNED_GIB)
     return found | {"curve": module("benchmarks.curve", out / "elastic.json", out / "curve.svg")}
 
 

@@ -27,11 +27,11 @@ from benchmarks.harness.daemon import TrancheDaemon
 from benchmarks.harness.figures import Figure, Target
 from benchmarks.harness.process import BenchmarkError, resident_mib
 from benchmarks.harness.results import explain
-from benchmarks.harness.swapping import MIB, UNDER_MPS, Gauge, nvml_gauge, suspended, swap_daemon
+from benchmarks.harness.swapping import MIB, PINNED_GIB, UNDER_MPS, Gauge, nvml_gauge, suspended, swap_daemon
 from benchmarks.harness.worker import Message, Worker
 
 CYCLES = Count("cycles", "the cycles of each program in `cycles`", 100, 4, least=3)
-COUNTS = (CYCLES,)
+COUNTS = (CYCLES, PINNED_GIB)
 # Each program's module in `tenants.repeatable`, and its partition in GiB.
 PROGRAMS = {
     "llm": ("llm", LLM_GIB),
@@ -111,7 +111,7 @@ class Trial:
             self._cycled.extend(worker, until=WARM_UP_STEPS, go_on=True)
             while len(self.samples) < cycles and not self._abandoned.is_set():
                 time.sleep(delays.uniform(0, LONGEST_DELAY_S))
-                with suspended(self._daemon, self.name) as swap:
+                with suspended(self._bench, self._daemon, self.name) as swap:
                     left_mib = gauge.mib_of(pid)
                 self._cycled.extend(worker, go_on=True)
                 in_between = cycles // 10 + 1 < len(self.samples) < cycles - cycles // 10 - 1
@@ -200,7 +200,7 @@ def run_trials(bench: Bench, daemon: TrancheDaemon, gauge: Gauge, stack: ExitSta
     # Memory that has leaked to the MPS server, or to no process, would show only here.
     with ExitStack() as asleep:
         for name in workers:
-            asleep.enter_context(suspended(daemon, name))
+            asleep.enter_context(suspended(bench, daemon, name))
         reading = bench.raw["all_suspended"] = gauge.read()
     pids = [worker.announcement["pid"] for worker in workers.values()]
     theirs = sum(size for pid, size in reading["processes"] if pid in pids)

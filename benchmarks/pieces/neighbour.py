@@ -20,15 +20,15 @@ from benchmarks.harness.load import Load, Served, percentile, serve
 from benchmarks.harness.swapping import (
     BALLAST_MIB,
     BLOCK_MIB,
-    MIB,
+    PINNED_GIB,
     UNDER_MPS,
     ballast_partition,
+    swap_ballast,
     swap_daemon,
-    swap_once,
 )
 from benchmarks.harness.worker import Worker
 
-COUNTS = (BALLAST_MIB, BLOCK_MIB)
+COUNTS = (BALLAST_MIB, BLOCK_MIB, PINNED_GIB)
 RATE = 8
 USUAL, SWAPPING = "usual", "swapping"
 
@@ -39,7 +39,7 @@ def serve_beside_swaps(bench: Bench, daemon: TrancheDaemon, llm: Worker, load: L
     def keep_swapping() -> None:
         while not served.is_set():
             started_at = time.monotonic()
-            swap = swap_once(daemon, "other", bench.count(BALLAST_MIB) * MIB)
+            swap = swap_ballast(bench, daemon, "other")
             bench.record("swaps", {"started_at": started_at, **asdict(swap)})
 
     with ThreadPoolExecutor(1) as pool:

@@ -25,7 +25,7 @@ from benchmarks.harness.daemon import TrancheDaemon
 from benchmarks.harness.figures import Figure, Target
 from benchmarks.harness.load import percentile
 from benchmarks.harness.process import BenchmarkError, wait_until
-from benchmarks.harness.swapping import MIB, nvml_gauge, swap_daemon
+from benchmarks.harness.swapping import MIB, PINNED_GIB, nvml_gauge, swap_daemon
 from benchmarks.harness.worker import Message
 from benchmarks.serving.client import Call, Door, complete_all, stream_calls
 from benchmarks.serving.partitions import engine_spec, living_statuses, manifest
@@ -36,7 +36,7 @@ ENGINES = Count("engines", "the engines of `sleepers`", 8, 4, least=4)
 TURNS = Count("turns", "how often their traffic shifts", 120, 8)
 TURN_MS = Count("turn-ms", "the time between two shifts", 1000, 500)
 SUSPEND_AFTER_MS = Count("suspend-after-ms", "their `suspendAfter`", 5000, 2000)
-COUNTS = (ENGINES, TURNS, TURN_MS, SUSPEND_AFTER_MS)
+COUNTS = (ENGINES, TURNS, TURN_MS, SUSPEND_AFTER_MS, PINNED_GIB)
 
 AWAKE_AT_ONCE = 3
 REQUESTS_PER_TURN = 3

@@ -3,6 +3,7 @@
 The tenant holds random bytes in many allocations, and is idle. Times are from the API's call to its reply. The baseline
 is a bare process that copies one allocation to memory that it pinned beforehand, and back. The two take turns, and
 their medians are compared. The first suspend and resume are apart, and come before the baseline has pinned anything.
+With --pinned-gib, the first suspension lasts until its copy is pinned.
 """
 
 import time
@@ -13,10 +14,18 @@ from statistics import median
 from benchmarks.harness.arms import Native
 from benchmarks.harness.bench import Bench, Count
 from benchmarks.harness.figures import Figure, Target
-from benchmarks.harness.swapping import BALLAST_MIB, BLOCK_MIB, MIB, ballast_partition, swap_daemon, swap_once
+from benchmarks.harness.swapping import (
+    BALLAST_MIB,
+    BLOCK_MIB,
+    MIB,
+    PINNED_GIB,
+    ballast_partition,
+    swap_ballast,
+    swap_daemon,
+)
 
 ROUNDS = Count("swaps", "the rounds of `swap` after its first", 5, 2)
-COUNTS = (BALLAST_MIB, BLOCK_MIB, ROUNDS)
+COUNTS = (BALLAST_MIB, BLOCK_MIB, PINNED_GIB, ROUNDS)
 # So that nothing which a resume leaves to do can slow the baseline.
 SETTLING_S = 0.2
 
@@ -26,14 +35,16 @@ def measure(bench: Bench) -> Iterator[Figure]:
     with swap_daemon(bench) as daemon:
         plain = (Native(daemon), bench.tenant("ballast", str(mib), str(mib)))
         with bench.workers({"tenant": ballast_partition(bench, daemon), "plain": plain}) as workers:
-            first = swap_once(daemon, "tenant", mib * MIB)
+            first = swap_ballast(bench, daemon, "tenant")
             yield Figure("moved", "GiB", first.moved_bytes / 2**30)
             yield Figure("first suspend", "s", first.out_s, target=Target("value", "<=", 3))
+            if bench.count(PINNED_GIB):
+                yield Figure("pinning, after it", "s", first.pinning_s)
             yield Figure("first resume", "s", first.in_s)
 
             bench.raw["first_copy"] = workers["plain"].ask(copy=True)
             for _ in range(bench.count(ROUNDS)):
-                bench.record("swaps", asdict(swap_once(daemon, "tenant", mib * MIB)))
+                bench.record("swaps", asdict(swap_ballast(bench, daemon, "tenant")))
                 time.sleep(SETTLING_S)
                 bench.record("copies", workers["plain"].ask(copy=True))
             daemon.require_mps()
