@@ -43,10 +43,8 @@ std::uint64_t moved_bytes_of(const LivePartition& live) {
   return moved;
 }
 
-// What it has of the host's memory.
-std::uint64_t copy_bytes_of(const LivePartition& live, std::uint64_t moved_bytes) {
-  return std::max(moved_bytes, within_reason(live, live.attendance.pinned_bytes));
-}
+// It has a budget of its own, or copies that awake partitions keep could stand in the way of every suspend.
+std::uint64_t pinned_bytes_of(const LivePartition& live) { return within_reason(live, live.attendance.pinned_bytes); }
 
 }  // namespace
 
@@ -92,12 +90,12 @@ Holder Lender::holder_of(LivePartition& live, Clock::time_point now) const {
   const model::Partition& partition = live.partition;
   const Suspension& suspension = live.suspension;
   const bool stopping = partition.status.state == model::State::kStopping;
-  const bool pinned = live.attendance.dated || !live.cards_can_swap;
+  const bool immovable = live.attendance.dated || !live.cards_can_swap;
   Holder holder{.name = partition.name,
                 .priority = partition.spec.priority,
                 .presence = suspension.presence(),
-                .pinned = pinned,
-                .suspendable = !pinned && !stopping && suspension.has_rested(kFirstRest, kLongestRest, now),
+                .immovable = immovable,
+                .suspendable = !immovable && !stopping && suspension.has_rested(kFirstRest, kLongestRest, now),
                 .sleeps = live.may_sleep(),
                 .serves = live.vigil.serves_requests(now),
                 .idle_since = live.vigil.idle_since(now),
@@ -125,10 +123,10 @@ Holder Lender::holder_of(LivePartition& live, Clock::time_point now) const {
     if (away) live.left_bytes[gpu] = holding.held_bytes;
     const std::uint64_t known = charges.managed_bytes + charges.starting_bytes +
                                 live.contexts_on_each_gpu() * placement.traits.layout.context_bytes();
-    holding.fixed_bytes = std::min(pinned ? UINT64_MAX : std::max(known, live.left_bytes[gpu]), holding.held_bytes);
+    holding.fixed_bytes = std::min(immovable ? UINT64_MAX : std::max(known, live.left_bytes[gpu]), holding.held_bytes);
     moved += holding.moved_bytes;
   }
-  holder.spare_copy_bytes = copy_bytes_of(live, moved) - moved;
+  holder.spare_copy_bytes = minus(pinned_bytes_of(live), moved);
   return holder;
 }
 
@@ -151,12 +149,13 @@ policy::memory::Snapshot Lender::snapshot() {
     // Admission kept room for each one's first context, which a wake must not give away. It kept none for more.
     const unsigned contexts = live.contexts_on_each_gpu();
     const bool has_first = contexts > 0 || holder.presence != Presence::kAway;
-    spent += holder.spare_copy_bytes;
+    std::uint64_t moved = 0;
     for (const Holding& holding : holder.gpus) {
-      spent += holding.moved_bytes;
+      moved += holding.moved_bytes;
       snapshot.cards[holding.card].promised -= has_first ? signed_bytes(policy::kContextOverheadBytes) : 0;
       snapshot.cards[holding.card].held -= signed_bytes(contexts * policy::kContextOverheadBytes);
     }
+    spent += minus(moved, pinned_bytes_of(live));
   }
   snapshot.host_room_bytes = back_loans(snapshot.holders, std::min(minus(on_host(host_budget_), spent),
                                                                    host::available_host_bytes().value_or(UINT64_MAX)));
@@ -254,22 +253,24 @@ std::string Lender::why_no_room_on_host(const LivePartition& live, std::uint64_t
   std::uint64_t promised = 0;  // the part of that which the kernel has yet to give
   for (const LivePartition& other : roster_.all()) {
     if (&other == &live) continue;
-    const std::uint64_t taken = copy_bytes_of(other, moved_bytes_of(other));
+    const std::uint64_t pinned = pinned_bytes_of(other);
+    const std::uint64_t taken = std::max(moved_bytes_of(other), pinned);
     const std::uint64_t coming =
         std::max(minus(within_reason(other, other.suspension.claimed_bytes()), taken), other.backing_bytes);
-    spent += taken + coming;
+    spent += taken - pinned + coming;
     promised += coming;
   }
   const std::uint64_t budget = on_host(host_budget_);
-  if (bytes > minus(budget, spent)) {
+  const std::uint64_t needed = minus(bytes, pinned_bytes_of(live));
+  if (needed > minus(budget, spent)) {
     return text(
         "it needs {} of host memory, but {} of the budget of {} is left; resume another partition, or raise "
         "suspendBudget in the configuration",
-        approximate(bytes), approximate(minus(budget, spent)), approximate(budget));
+        approximate(needed), approximate(minus(budget, spent)), approximate(budget));
   }
   const std::uint64_t available = minus(host::available_host_bytes().value_or(UINT64_MAX), promised);
-  if (minus(bytes, copy_bytes_of(live, live.attendance.all_moved_bytes())) <= available) return {};
-  return text("it needs {} of host memory, but the machine has {} available; free some", approximate(bytes),
+  if (std::min(needed, minus(bytes, live.attendance.all_moved_bytes())) <= available) return {};
+  return text("it needs {} of host memory, but the machine has {} available; free some", approximate(needed),
               approximate(available));
 }
 
@@ -277,8 +278,9 @@ bool Lender::may_pin(const LivePartition& live, std::uint64_t bytes) const {
   if (!pinned_budget_) return false;
   std::uint64_t left = on_host(*pinned_budget_);
   for (const LivePartition& other : roster_.all()) {
-    if (&other == &live || other.attendance.attendees.empty()) continue;
-    left = minus(left, within_reason(other, other.directory->swap().pinnable_bytes()));
+    if (&other == &live) continue;
+    const std::uint64_t coming = other.suspension.awake() ? 0 : other.directory->swap().pinnable_bytes();
+    left = minus(left, std::max(pinned_bytes_of(other), within_reason(other, coming)));
   }
   return bytes <= left;
 }

@@ -174,13 +174,15 @@ void PartitionDirectory::attend(wire::Slot& slot, unsigned index, pid_t owner, A
   attendance.latest_call = std::max(attendance.latest_call, std::min(Clock::time_point(called), Clock::now()));
   attendance.calls_wait = attendance.calls_wait || slot.held_calls != 0;
   attendance.asks = attendance.asks || slot.ask.load().number != 0;
-  attendance.pinned_bytes = wire::saturating_add(attendance.pinned_bytes, slot.pinned_bytes);
 
   // An older guest keeps its whole limit and takes no turns, so no process may pass for one later on.
   const bool listened = owner > 0 && listeners_[index] == owner;
   const bool forged = listened && has_stopped_listening(slot);
   const wire::Swapper swapper = slot.swapper;
   if (!forged) listeners_[index] = swapper == wire::Swapper::kListening ? owner : 0;
+  // An older guest leaves the figure of the slot's last owner.
+  if (swapper == wire::Swapper::kListening)
+    attendance.pinned_bytes = wire::saturating_add(attendance.pinned_bytes, slot.pinned_bytes);
   attendance.dated = attendance.dated || (!listened && swapper == wire::Swapper::kNone);
   attendance.damaged = attendance.damaged || forged || is_absurd(slot);
 }
@@ -211,7 +213,9 @@ Attendance PartitionDirectory::take_attendance() {
     attendance.used_bytes.push_back(charges.used_bytes);
     attendance.moved_bytes.push_back(charges.moved_bytes);
   }
-  if (attendance.pinned_bytes != 0) attendance.pinned_bytes = std::min(attendance.pinned_bytes, swap_.pinnable_bytes());
+  // Garbage in the ledger must not use up what the neighbours may pin.
+  if (attendance.pinned_bytes != 0)
+    attendance.pinned_bytes = std::min(attendance.pinned_bytes, swap_.most_pinned_bytes());
   attendance.damaged = attendance.damaged || !ledger_.intact() || !grant_.intact();
   return attendance;
 }

@@ -36,6 +36,7 @@ std::uint64_t SwapLink::pinnable_bytes() const {
 }
 
 void SwapLink::set_pinnable_bytes(std::uint64_t bytes) {
+  earlier_pinnable_bytes_ = most_pinned_bytes();
   grant_.with<Grant>([&](Grant& grant) { put(grant.pinnable_bytes, bytes); });
 }
 

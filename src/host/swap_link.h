@@ -1,6 +1,7 @@
 // The daemon's side of wire/swap.h, for one partition.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "host/shared_page.h"
@@ -35,6 +36,8 @@ class SwapLink {
   // Grant::pinnable_bytes, which is set before the order to move out.
   std::uint64_t pinnable_bytes() const;
   void set_pinnable_bytes(std::uint64_t bytes);
+  // What the processes can honestly have pinned: they keep an earlier copy if a resume overtakes that order.
+  std::uint64_t most_pinned_bytes() const { return std::max(pinnable_bytes(), earlier_pinnable_bytes_); }
 
   // From now on the processes say when they last made a CUDA call.
   void ask_for_reports();
@@ -42,6 +45,7 @@ class SwapLink {
  private:
   const SharedPage& grant_;
   const SharedPage& ledger_;
+  std::uint64_t earlier_pinnable_bytes_ = 0;  // the most, and only for the reconciler's thread
 };
 
 }  // namespace tranche::host

@@ -40,7 +40,7 @@ struct Config {
   Duration borrowers_window = 1ms;           // the GPU time that each stream of a borrower may have in flight
   Duration suspend_drain = 10s;              // for the GPU work of a partition that is being suspended
   Size suspend_budget = Share::percent(50);  // of the host's memory, for all suspended partitions
-  std::optional<Size> suspend_pinned;        // the part of that which may stay pinned after their resumes
+  std::optional<Size> suspend_pinned;        // beside that, for copies that stay pinned after a resume
   Duration suspend_turn = 5s;                // that a busy model keeps its memory while another's requests wait for it
   bool zero_memory = false;
   Duration sample_interval = 1s;

@@ -116,12 +116,39 @@ def test_copies_stay_pinned_within_their_own_budget_across_daemons(tranche):
     cycle_pinning(tranche, "second", 16 * MiB)
 
 
-def test_a_kept_copy_counts_once_against_the_budget(tranche):
-    configure(tranche, "{suspendBudget: 24Mi, suspendPinned: 16Mi}")
-    start(tranche, "first"), start(tranche, "second")
-    for _ in range(2):
-        cycle_pinning(tranche, "first", 16 * MiB)
-        assert "needs 16 MiB of host memory, but 8 MiB" in the_line(tranche.cli("suspend", "second"), 1)
+def test_pinned_copies_leave_the_budget_to_others(tranche):
+    configure(tranche, "{suspendBudget: 20Mi, suspendPinned: 32Mi}")
+    agents = {name: start(tranche, name)[0] for name in ("first", "second", "third")}
+    cycle_pinning(tranche, "first", 16 * MiB)
+    cycle_pinning(tranche, "second", 16 * MiB)
+    for name in agents:
+        suspend(tranche, name)
+    assert [tranche.status(name)["pinnedBytes"] for name in agents] == [16 * MiB, 16 * MiB, 0]
+    resume(tranche, "first")
+    agents["first"].call(gpu.alloc, 6 * MiB)
+    assert "needs 6 MiB of host memory, but 4 MiB" in the_line(tranche.cli("suspend", "first"), 1)
+    resume(tranche, "third")
+    cycle_pinning(tranche, "first", 0)
+
+
+def test_what_a_process_had_pinned_is_free_for_others_once_it_ends(tranche):
+    configure(tranche, "suspendPinned: 24Mi")
+    start(tranche, "first", 2 * MiB), start(tranche, "second")
+    sibling = tranche.agent_in("first")
+    sibling.call(filled, 20 * MiB)
+    cycle_pinning(tranche, "first", 22 * MiB)
+    sibling.close()
+    eventually(lambda: tranche.status("first")["pinnedBytes"] == 2 * MiB)
+    cycle_pinning(tranche, "second", 16 * MiB)
+
+
+def test_a_ledger_cannot_claim_pins_that_were_never_allowed(tranche):
+    configure(tranche, "suspendPinned: 16Mi")
+    start(tranche, "liar"), start(tranche)
+    with (directory_of(tranche, "liar") / "ledger").open("r+b") as ledger:
+        os.pwrite(ledger.fileno(), (16 * MiB).to_bytes(8, "little"), 512 + 88)
+    kill(daemon_pid(tranche))  # the next one reads every ledger first
+    cycle_pinning(tranche, "job", 16 * MiB)
 
 
 @pytest.mark.parametrize(
@@ -206,8 +233,12 @@ def test_a_drain_ends_by_itself_when_the_daemon_has_died(tranche):
 
 
 @pytest.mark.parametrize("victim", ["daemon", "sibling"])
-def test_a_kill_during_a_move_loses_no_survivors_data(tranche, victim):
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_kill_during_a_move_loses_no_survivors_data(tranche, victim, pinned):
+    configure(tranche, "suspendPinned: 1Gi" if pinned else "")
     agent, blocks = start(tranche, size=64 * MiB)
+    if pinned:
+        cycle_pinning(tranche, "job", 64 * MiB)
     directory = directory_of(tranche, "job")
     for verb, order, state in [("suspend", 3, "Suspended"), ("resume", 0, "Running")]:
         sibling = tranche.agent_in("job")

@@ -54,6 +54,19 @@ def test_a_copy_of_another_size_replaces_it(pages, guest, blocks):
 
 
 @pytest.mark.contract
+def test_a_copy_that_is_a_little_smaller_pins_only_its_own_part(pages, guest, blocks):
+    more = guest.call(filled, 4 * MiB)
+    cycle(pages, TOTAL + 4 * MiB)
+    assert guest.call(gpu.free, more[0][0]) == 0
+    cycle(pages, TOTAL)
+    more = guest.call(filled, 2 * MiB)
+    cycle(pages, TOTAL + 2 * MiB)
+    cycle(pages, TOTAL + 2 * MiB)
+    assert swap.copy_bytes_of(guest.pid) == TOTAL + 4 * MiB
+    assert is_intact(guest, blocks + more)
+
+
+@pytest.mark.contract
 def test_it_goes_back_after_a_suspend_that_may_not_keep_it(pages, guest, blocks):
     pages.allow_pinning(0)
     cycle(pages, 0)

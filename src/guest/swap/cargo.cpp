@@ -99,8 +99,7 @@ std::uint64_t bytes_of(const Parcels& parcels, Predicate counts) {
   return bytes;
 }
 
-bool may_pin() { return partition::grant().pinnable_bytes != 0; }
-
+bool is_any(const Parcel&) { return true; }
 bool is_private(const Parcel& parcel) { return parcel.piece().share == nullptr; }
 
 // An importer's last call before its drain may have pinned a share.
@@ -149,7 +148,7 @@ CUresult carry(ferry::Direction direction, Patience goes_on, FunctionRef<CUresul
     const Ring* ring = nullptr;
     TRANCHE_TRY(dock::ring_for(entry.first, tuning, ring));
     const std::span<std::byte> pinned = dock::pinned();
-    if (!pinned.empty()) tuning.in_flight = kDirectInFlight;
+    if (2 * pinned.size() > bytes_of(cargo->parcels, is_any)) tuning.in_flight = kDirectInFlight;
     std::vector<ferry::Load> loads(parcels.size());
     std::ranges::transform(parcels, loads.begin(), &Parcel::host);
     const auto before = [&](size_t load, CUdeviceptr& address) {
@@ -191,10 +190,7 @@ CUresult restore(Patience goes_on, Patience may_copy) {
 
 bool is_out() { return cargo->out; }
 
-std::uint64_t movable_bytes() {
-  const auto all = [](const Parcel&) { return true; };
-  return is_out() ? bytes_of(cargo->parcels, all) : bytes_of(pack_all(), all);
-}
+std::uint64_t movable_bytes() { return is_out() ? bytes_of(cargo->parcels, is_any) : bytes_of(pack_all(), is_any); }
 
 void plan_room() { dock::plan_room(bytes_of(pack_own(), is_private)); }
 
@@ -215,7 +211,7 @@ CUresult move_out(Patience goes_on) {
     cargo->out = true;
     dock::room_for(bytes_of(cargo->parcels, is_private));  // even for nothing, so that no earlier copy stays
   }
-  if (!may_pin()) dock::unpin();
+  dock::aim_pins_at(partition::grant().pinnable_bytes != 0 ? bytes_of(cargo->parcels, is_private) : 0);
   dock::finish_with_shares();
   add_inherited(cargo->parcels);
   ipc::let_go();
@@ -253,7 +249,7 @@ CUresult move_in(Patience goes_on, Patience may_copy) {
 }
 
 bool pin_copy() {
-  if (!is_out() || !may_pin()) return false;
+  if (!is_out()) return false;
   const std::vector<contexts::Context> roots = contexts::roots();
   const auto has_room = [](const contexts::Context& root) { return account::room(root.gpu) >= kPageTableBytes; };
   if (roots.empty() || !std::ranges::all_of(roots, has_room) || !dock::pin_slice(roots.front().handle)) return false;

@@ -19,7 +19,7 @@ struct Dock {
   HostPages room;
   bool room_is_spare = false;
   std::vector<HostPages> leftovers;  // of shares
-  // Guards the rest, of which nothing ends while the door is shut. Nothing else is taken while it is held.
+  // Guards the rest. The berths stay while the door is shut. Nothing else is taken while it is held.
   std::mutex mutex;
   std::map<CUcontext, Berth> berths;
   Pins pins;
@@ -68,7 +68,7 @@ void plan_room(std::uint64_t bytes) {
 
 std::byte* room_for(std::uint64_t bytes) {
   if (!room_fits(bytes)) {
-    unpin();
+    aim_pins_at(0);
     dock->room = {};  // first, since the budget counts one copy
     if (bytes != 0) dock->room = HostPages(bytes);
   }
@@ -83,14 +83,14 @@ std::span<std::byte> pinned() {
 
 bool pin_slice(CUcontext context) {
   const Lock lock(dock->mutex);
-  const bool grew = dock->pins.grow(dock->room, context);
+  const bool grew = dock->pins.grow(dock->room.data(), context);
   report_pins();
   return grew;
 }
 
-void unpin() {
+void aim_pins_at(std::uint64_t bytes) {
   const Lock lock(dock->mutex);
-  dock->pins.release();
+  dock->pins.aim_at(std::min(bytes, dock->room.size()));
   report_pins();
 }
 

@@ -6,15 +6,15 @@
 
 namespace tranche::guest::swap::dock {
 
-// Pages for the copy of the process's own memory, or null. They are the last move's, if some of those are left. The
-// first is for before a drain, and so leaves alone what would have to be unpinned.
-void plan_room(std::uint64_t bytes);
+// Pages for the copy of the process's own memory, or null. They are the last move's, if some of those are left.
 std::byte* room_for(std::uint64_t bytes);
+// The same for a process that is not drained yet, so it leaves alone what would have to be unpinned.
+void plan_room(std::uint64_t bytes);
 
 // The part of the room that is pinned outlasts a resume. It changes only in a process that is drained.
 std::span<std::byte> pinned();
-bool pin_slice(CUcontext context);  // false if it could not, or all is pinned
-void unpin();
+void aim_pins_at(std::uint64_t bytes);  // at most the room's size
+bool pin_slice(CUcontext context);      // false if it could not, or that much is pinned
 
 // These two are for a context that is idle behind a shut door. The first leaves the pinning to the chores.
 void plan_ring(CUcontext context, const ferry::Tuning& tuning);

@@ -22,11 +22,10 @@ class HostPages {
   explicit operator bool() const { return start_ != nullptr; }
   std::byte* data() const { return start_; }
   std::size_t size() const { return bytes_; }
-  bool is_shared() const { return shared_; }
 
   // These return false when there was nothing left to do, and rewind() makes both begin again.
   bool populate_slice();
-  bool give_back_slice(std::size_t kept_bytes = 0);  // at its start
+  bool give_back_slice(std::size_t kept_bytes = 0);  // but not the first `kept_bytes`
   void rewind() { populated_ = given_back_ = 0; }
 
  private:

@@ -2,10 +2,10 @@
 // and waits for its work to unpin, so both are for a process that is drained.
 #pragma once
 
+#include <cstddef>
 #include <span>
 
 #include "guest/link/support.h"
-#include "guest/swap/host_pages.h"
 
 namespace tranche::guest::swap {
 
@@ -16,14 +16,17 @@ class Pins {
 
   std::span<std::byte> range() const { return range_; }
 
-  // False if nothing is left, or the driver refuses. Every context can use them, but they end with the first one given.
-  bool grow(const HostPages& pages, CUcontext context);
-  void release();
+  // Sets how much grow() pins, and unpins what does not suit that.
+  void aim_at(size_t bytes);
+  // False if nothing is left, or the driver refuses. Every context can use the pins, but they end with that of the call
+  // which made the first.
+  bool grow(std::byte* start, CUcontext context);
   void forget(CUcontext ended);
 
  private:
   CUcontext context_ = nullptr;
   std::span<std::byte> range_;
+  size_t wanted_bytes_ = 0;
 };
 
 }  // namespace tranche::guest::swap

@@ -59,7 +59,7 @@ struct Holder {
   model::Priority priority = model::Priority::kStandard;
   std::vector<Holding> gpus;
   Presence presence = Presence::kAwake;
-  bool pinned = false;      // nothing of its own can ever move
+  bool immovable = false;   // nothing of its own can ever move
   bool suspendable = true;  // just now
   bool sleeps = false;      // it has agreed to give its request up when it is idle
   bool serves = false;      // what keeps it busy is the gateway, which can hold its requests

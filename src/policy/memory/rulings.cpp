@@ -181,7 +181,7 @@ class Judge {
     holding.held_bytes += ask.bytes;
     if (ask.fixed) holding.fixed_bytes += ask.bytes;
     const std::uint64_t host_bytes = after.host_need_bytes() - (borrower.backed ? borrower.host_need_bytes() : 0);
-    after.backed = !after.pinned && host_bytes <= snapshot_.host_room_bytes;
+    after.backed = !after.immovable && host_bytes <= snapshot_.host_room_bytes;
     if (!after.backed) {
       for (Holding& part : after.gpus) part.fixed_bytes = part.whole_bytes();
     }
