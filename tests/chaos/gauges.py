@@ -40,7 +40,8 @@ class Gauges:
         self._names = names
         for subject, pid in subjects.items():
             least[subject, pid, "KiB"], from_swaps = memory_of(pid)
-            check_swaps_left_only_slots(f"the {subject}", from_swaps)
+            status = self._world.reported.get(subject.removeprefix("guest in "), {})
+            check_swaps_left_only_slots(f"the {subject}", from_swaps, status.get("pinnedBytes", 0))
         for key, value in least.items():
             self.series[key].append((time.monotonic(), value))
 

@@ -252,9 +252,14 @@ def check_flat(subject, measure, readings):
     require(grown <= ALLOWED_GROWTH[measure], f"{subject} has grown by {grown} {measure}: {values}")
 
 
-def check_swaps_left_only_slots(subject, kib):
-    """docs/suspension.md gives their size."""
-    require(kib <= 92 * 1024, f"{subject} is awake, but keeps {kib} KiB from its swaps")
+def check_swaps_left_only_slots(subject, kib, pinned_bytes=0):
+    """And the pinned copy that its status shows. docs/suspension.md gives the slots' size."""
+    require(kib <= 92 * 1024 + (pinned_bytes >> 10), f"{subject} is awake, but keeps {kib} KiB from its swaps")
+
+
+def check_pinned(statuses, allowed):
+    pinned = {name: status["pinnedBytes"] for name, status in statuses.items()}
+    require(sum(pinned.values()) <= allowed, f"more is pinned than may be: {pinned}")
 
 
 # What a daemon that has shut down keeps on purpose.

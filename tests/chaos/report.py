@@ -40,6 +40,7 @@ def summary(chaos):
         ("SIGKILLs", f"{world.kills.total()}: {listed(world.kills)}"),
         ("changes", f"{listed(world.answers)}; {world.changes.checks} reports checked"),
         ("caps", f"{caps.readings} readings, {caps.at_the_cap} at the cap, {caps.on_loan} with a loan"),
+        ("pinned copies", f"in {world.reports_with_pins} reports"),
         ("most over one", f"{caps.most_over >> 20} MiB, where {world.scale.slack >> 20} may be"),
         ("refusals", f"{caps.refusals}, each beyond the request"),
         ("tenants' ends", listed(world.watch.harm.endings)),

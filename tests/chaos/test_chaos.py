@@ -16,10 +16,11 @@ from chaos.world import Scale, World
 from support.tranche import Tranche, clean_env
 
 # A context takes 518 MiB. A swap really copies the rest, so there is little of it. A process's first four fences, of
-# 6 MiB each, may take it over its cap.
-SIMULATED = Scale(least=576 * MiB, step=32 * MiB, slack=24 * MiB, reserve=0)
+# 6 MiB each, may take it over its cap. Tenants allocate in fours, so every other step leaves the 2 MiB that pinning
+# asks for.
+SIMULATED = Scale(least=576 * MiB, step=34 * MiB, slack=24 * MiB, reserve=0, pinned=256 * MiB)
 # A real driver also loads code where nothing can be refused. The reserve keeps the card from being filled to its end.
-REAL = Scale(least=1024 * MiB, step=128 * MiB, slack=64 * MiB, reserve=2048 * MiB)
+REAL = Scale(least=1024 * MiB, step=130 * MiB, slack=64 * MiB, reserve=2048 * MiB, pinned=2048 * MiB)
 SECONDS = float(os.environ.get("TRANCHE_CHAOS_SECONDS", 0))
 CARD_SECONDS = SECONDS or 300
 

@@ -14,6 +14,7 @@ from chaos.invariants import (
     Violation,
     check_flat,
     check_nothing_left,
+    check_pinned,
     check_swaps_left_only_slots,
 )
 
@@ -188,6 +189,13 @@ def test_copy_that_outlasts_its_swap():
     check_swaps_left_only_slots("a guest", 92 * 1024)
     with violated("from its swaps"):
         check_swaps_left_only_slots("a guest", 94 * 1024)
+    check_swaps_left_only_slots("a guest", 94 * 1024, pinned_bytes=2 * MiB)
+
+
+def test_more_pinned_than_may_be():
+    check_pinned({"a": {"pinnedBytes": 200 * MiB}, "b": {"pinnedBytes": 56 * MiB}}, 256 * MiB)
+    with violated("more is pinned"):
+        check_pinned({"a": {"pinnedBytes": 200 * MiB}, "b": {"pinnedBytes": 58 * MiB}}, 256 * MiB)
 
 
 @pytest.mark.parametrize(

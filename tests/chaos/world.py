@@ -8,7 +8,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, replace
 
 from chaos import workloads
-from chaos.invariants import Changes, MiB, Spec, require
+from chaos.invariants import Changes, MiB, Spec, check_pinned, require
 from chaos.watch import Watch
 from daemon.steps import alive
 
@@ -24,19 +24,23 @@ class Scale:
     step: int
     slack: int
     reserve: int
+    # The daemon's suspendPinned, which is enough for only some of the partitions.
+    pinned: int
 
 
 class World:
     def __init__(self, host, scale, seed):
         self.host, self.scale = host, scale
         self.random = random.Random(seed)
-        host.serve({"stopGrace": "5s"} | ({"reserve": f"{scale.reserve // MiB}Mi"} if scale.reserve else {}))
+        config = {"stopGrace": "5s", "suspendPinned": f"{scale.pinned // MiB}Mi"}
+        host.serve(config | ({"reserve": f"{scale.reserve // MiB}Mi"} if scale.reserve else {}))
         card = host.get("gpus")[0]
         self.gpu = card["spec"]["uuid"]
         self.watch = Watch(host, card["spec"]["index"], scale.slack)
         self.changes = Changes()
         self.partitions = []
         self.reported = {}
+        self.reports_with_pins = 0
         self.numbers = itertools.count(1)
         # Whether the daemon is to be killed during the next change.
         self.ambush = False
@@ -184,6 +188,8 @@ class World:
             return
         items = {item["metadata"]["name"]: item for item in json.loads(result.stdout)["items"]}
         self.reported = {name: item["status"] for name, item in items.items()}
+        check_pinned(self.reported, self.scale.pinned)
+        self.reports_with_pins += any(status["pinnedBytes"] for status in self.reported.values())
         lasting = [name for name, status in self.reported.items() if status["state"] != "Stopping"]
         specs = {name: workloads.spec_of(items[name]) for name in lasting if not self.reported[name]["successor"]}
         self.changes.check(specs, {name: (self.reported[name]["suspension"] or {}).get("phase") for name in specs})
