@@ -281,6 +281,15 @@ def test_a_contexts_end_takes_its_registrations_and_leaves_mapped_memory_to_the_
         assert read(address, 2 * MIB) == bytes([value]) * 2 * MIB
 
 
+def test_a_portable_registration_ends_with_its_context_though_another_lives(card):
+    pages = mmap.mmap(-1, 2 * MIB)
+    host = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+    context = ok(cu.cuCtxCreate(None, 0, 0))
+    ok(cu.cuMemHostRegister(host, 2 * MIB, cu.CU_MEMHOSTREGISTER_PORTABLE))
+    ok(cu.cuCtxDestroy(context))
+    assert cu.cuMemHostUnregister(host) == (cu.CUresult.CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED,)
+
+
 def test_a_copy_may_not_span_two_registrations(card):
     pages = mmap.mmap(-1, 4 * MIB)
     host = ctypes.addressof(ctypes.c_char.from_buffer(pages))
