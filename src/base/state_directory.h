@@ -55,6 +55,7 @@ class StateDirectory {
   std::string mps() const { return root_ + "/mps"; }
   std::string plugin_lock() const { return root_ + "/kube.lock"; }
   std::string plugin_checks() const { return root_ + "/kube-checks.json"; }
+  std::string plugin_releases() const { return root_ + "/kube-releases"; }
   std::string simulation() const { return root_ + "/sim"; }
 
   // A directory of this account's whose path is short enough for other programs' sockets, and has nothing in it that

@@ -2,8 +2,8 @@
 tranche_library(kube
   SOURCES plan/allotment.cpp plan/claim_config.cpp plan/claims.cpp plan/fractions.cpp plan/labels.cpp plan/mps_pod.cpp
     plan/nvidia_config.cpp plan/offers.cpp plan/replicas.cpp plan/settings.cpp plan/slices.cpp
-    node/context.cpp node/lodgings.cpp node/node_publisher.cpp node/site.cpp node/slice_publisher.cpp node/staging.cpp
-    node/surroundings.cpp node/sweep.cpp
+    node/context.cpp node/lodgings.cpp node/node_publisher.cpp node/released_claims.cpp node/site.cpp
+    node/slice_publisher.cpp node/staging.cpp node/surroundings.cpp node/sweep.cpp
   USES tranche_client tranche_cluster tranche_container tranche_policy)
 
 find_package(PkgConfig)

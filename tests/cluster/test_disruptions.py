@@ -87,11 +87,12 @@ def test_a_pod_that_starts_on_a_claim_that_was_allocated_again_keeps_the_partiti
     assert (heir.cap(), space.partition("heir")["metadata"]["uid"]) == (2 * GiB, uid)
 
 
-def test_a_claim_that_lost_a_partition_before_its_pod_had_gone_serves_the_next(space):
+@pytest.mark.parametrize("restart", [False, True], ids=["by one plugin", "across a restart"])
+def test_a_claim_that_lost_a_partition_before_its_pod_had_gone_serves_the_next(cluster, space, restart):
     """Only the part under MPS is released early. The other keeps the pod, so the kubelet does not call again."""
     space.claim("kept", request("part", memory="2Gi"), request("instance", profile="1g.5gb"))
 
-    def start(pod):
+    def create(pod):
         probes = {name: space.probe() for name in ("part", "instance")}
         containers = [
             space.container(name, probe, {"claims": [{"name": "gpus", "request": name}]})
@@ -99,12 +100,32 @@ def test_a_claim_that_lost_a_partition_before_its_pod_had_gone_serves_the_next(s
         ]
         claims = [{"name": "gpus", "resourceClaimName": "kept"}]
         space.create(pod, *containers, resourceClaims=claims, terminationGracePeriodSeconds=5)
-        return [probe.cap() for probe in probes.values()]
+        return list(probes.values())
 
-    assert start("first") == [2 * GiB, 4780 * MiB]
+    def has_failed(pod):
+        states = [status["state"] for status in space.pod(pod)["status"].get("containerStatuses", [])]
+        return any(state.get("waiting", {}).get("reason") == "CreateContainerError" for state in states)
+
+    assert [probe.cap() for probe in create("first")] == [2 * GiB, 4780 * MiB]
+    plugin = pid_of(cluster, "plugin")
     space.delete("first")
     until("one is released", lambda: sum(one["status"]["state"] == "Running" for one in space.partitions()) < 2)
-    assert start("next") == [2 * GiB, 4780 * MiB]
+    if restart:
+        cluster.run("kill", "-STOP", plugin)  # it stays registered, and cannot see the next pod
+    try:
+        probes = create("next")
+        if restart:
+            until("the next pod misses its partition", lambda: has_failed("next"))
+    finally:
+        if restart:
+            kill_role(cluster, "plugin")
+    assert [probe.cap() for probe in probes] == [2 * GiB, 4780 * MiB]
+
+
+def pid_of(cluster, container):
+    if container == "daemon":
+        return (cluster.state / "daemon.pid").read_text().strip()
+    return cluster.run("pgrep", "--exact", "--full", "tranche-kube plugin").stdout.strip()
 
 
 def kill_role(cluster, container):
@@ -113,11 +134,7 @@ def kill_role(cluster, container):
         return next(status["restartCount"] for status in statuses if status["name"] == container)
 
     before = restarts()
-    if container == "daemon":
-        pid = (cluster.state / "daemon.pid").read_text()
-    else:
-        pid = cluster.run("pgrep", "--exact", "--full", "tranche-kube plugin").stdout
-    cluster.run("kill", "-KILL", pid.strip())
+    cluster.run("kill", "-KILL", pid_of(cluster, container))
     until(f"the {container} runs again", lambda: restarts() > before)
     until("it is ready", lambda: tranche(cluster, "doctor", check=False).returncode == 0)
 

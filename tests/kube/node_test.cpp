@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/socket.h"
 #include "cards.h"
+#include "kube/node/released_claims.h"
 #include "kube/node/staging.h"
 #include "kube/node/surroundings.h"
 #include "kube/plan/mps_pod.h"
@@ -126,6 +127,36 @@ TEST_F(Host, OnlyTheDriverIsStagedAndAnUpgradeReplacesIt) {
   install("/usr/lib64", "590.1");
   EXPECT_TRUE(exists(stage_driver(find_driver(root_, {}).value(), shelf) + "/libcuda.so.590.1"));
   EXPECT_FALSE(exists(first));
+}
+
+std::vector<std::string> names_in(ReleasedClaims claims) {
+  std::vector<std::string> names;
+  claims.forget_if([&](const ReleasedClaims::Release& one) {
+    names.push_back(text("{} {} {}", one.space, one.claim, one.partition_uid));
+    return false;
+  });
+  return names;
+}
+
+TEST_F(Host, TheNextPluginKnowsTheClaimsThatAreNotYetRestored) {
+  const std::string path = root_ + "/releases";
+  ReleasedClaims claims(path);
+  claims.add({"a", "restored", "1"});
+  claims.add({"b", "gpu.large", "2"});
+  claims.add({"b", "gpu.large", "3"});
+  claims.forget_if([](const ReleasedClaims::Release& one) { return one.claim == "restored"; });
+  EXPECT_THAT(names_in(claims), testing::ElementsAre("b gpu.large 3"));
+  EXPECT_THAT(names_in(ReleasedClaims(path)), testing::ElementsAre("b gpu.large "));
+  claims.forget_if([](const ReleasedClaims::Release&) { return true; });
+  EXPECT_FALSE(exists(path));
+}
+
+TEST_F(Host, ReleasedClaimsOutlastADamagedFileAndOneThatCannotBeWritten) {
+  replace_file(root_ + "/releases", "junk\n/\na/b/c\n\nteam/kept\nteam/");
+  EXPECT_THAT(names_in(ReleasedClaims(root_ + "/releases")), testing::ElementsAre("team kept "));
+  ReleasedClaims claims(root_ + "/missing/releases");
+  claims.add({"team", "kept", "1"});
+  EXPECT_THAT(names_in(claims), testing::ElementsAre("team kept 1"));
 }
 
 }  // namespace

@@ -113,15 +113,13 @@ bool Sweep::is_about_to_be_killed(const Lodging& lodging, const Json& pod, const
          });
 }
 
-// A kubelet that still has a claim as prepared gives it to the next pod without a call.
 void Sweep::restore_claims(const cluster::Objects& pods) {
-  std::erase_if(released_claims_, [&](const auto& entry) {
-    const std::string &space = entry.first.first, &name = entry.first.second;
-    if (Clock::now() - entry.second.at > kLongestUnprepare) return true;
-    if (releases_.contains(entry.second.partition_uid) || !is_needed(pods, space, name)) return false;
+  released_claims_.forget_if([&](const ReleasedClaims::Release& one) {
+    if (Clock::now() - one.at > kLongestUnprepare) return true;
+    if (releases_.contains(one.partition_uid) || !is_needed(pods, one.space, one.claim)) return false;
     bool restored = false;
-    logging_failure(name, [&] {
-      services_.prepare(context_.api.get(claim_path(space, name)));
+    logging_failure(one.claim, [&] {
+      services_.prepare(context_.api.get(claim_path(one.space, one.claim)));
       restored = true;
     });
     return restored;
@@ -131,7 +129,7 @@ void Sweep::restore_claims(const cluster::Objects& pods) {
 // On a thread of its own, since its processes may take their grace period.
 void Sweep::release(const Lodging& lodging) {
   if (lodging.allotment.way == Way::kDra)
-    released_claims_[{lodging.partition.tenant, lodging.allotment.source}] = {lodging.partition.uid, Clock::now()};
+    released_claims_.add({lodging.partition.tenant, lodging.allotment.source, lodging.partition.uid});
   releases_[lodging.partition.uid] = std::async(std::launch::async, [this, lodging] {
     logging_failure(lodging.partition.name, [&] { context_.lodgings.release(lodging); });
   });

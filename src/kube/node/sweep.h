@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kube/node/context.h"
+#include "kube/node/released_claims.h"
 
 namespace tranche::kube {
 
@@ -12,16 +13,12 @@ class Sweep {
     std::function<bool(const Lodging&)> kubelet_holds;  // its replicas are still down to its pod
     std::function<void(const Json& claim)> prepare;
   };
-  Sweep(Context& context, Services services) : context_(context), services_(std::move(services)) {}
+  Sweep(Context& context, Services services)
+      : context_(context), services_(std::move(services)), released_claims_(context.site.state.plugin_releases()) {}
 
   void run();
 
  private:
-  struct Release {
-    std::string partition_uid;
-    Clock::time_point at;
-  };
-
   void tend(const Lodging& lodging, const cluster::Objects& pods);
   void follow_claim(Lodging lodging, const cluster::Objects& pods);
   void follow_annotations(const Lodging& lodging, const Json& pod);
@@ -37,8 +34,7 @@ class Sweep {
   std::map<std::string, std::future<void>> releases_;   // under way, by the partition's uid
   std::map<std::string, Clock::time_point> held_back_;  // by uid: when a resize that was refused is tried again
   std::map<std::string, Clock::time_point> deleted_;    // by the pod's uid: when that was first seen
-  // By namespace and name: the claims that this has released a partition of, until they are restored.
-  std::map<std::pair<std::string, std::string>, Release> released_claims_;
+  ReleasedClaims released_claims_;
 };
 
 }  // namespace tranche::kube
