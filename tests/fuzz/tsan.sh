@@ -19,8 +19,9 @@ mkdir -m 1777 "$reports"
 
 status=0
 ctest --test-dir "$build" --output-on-failure --no-tests=error -R '^(control|guest|host|store|telemetry)$' || status=1
-# That test bounds the gateway's memory, of which the sanitizer takes more.
-TRANCHE_BUILD_DIR=$build "$venv/bin/pytest" -n "${JOBS:-1}" -k 'not does_not_read_holds_the_engine_back' "$@" || status=1
+# These bound a process's memory. The sanitizer's allocator takes more, and ignores malloc_trim.
+bounds='does_not_read_holds_the_engine_back or gives_back_the_memory_in_which_it_read'
+TRANCHE_BUILD_DIR=$build "$venv/bin/pytest" -n "${JOBS:-1}" -k "not ($bounds)" "$@" || status=1
 
 if [ -n "$(ls "$reports")" ]; then
   cat "$reports"/*
