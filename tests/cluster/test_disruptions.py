@@ -112,13 +112,13 @@ def test_a_claim_that_lost_a_partition_before_its_pod_had_gone_serves_the_next(c
     until("one is released", lambda: sum(one["status"]["state"] == "Running" for one in space.partitions()) < 2)
     if restart:
         cluster.run("kill", "-STOP", plugin)  # it stays registered, and cannot see the next pod
-    try:
-        probes = create("next")
-        if restart:
+        try:
+            probes = create("next")
             until("the next pod misses its partition", lambda: has_failed("next"))
-    finally:
-        if restart:
+        finally:
             kill_role(cluster, "plugin")
+    else:
+        probes = create("next")
     assert [probe.cap() for probe in probes] == [2 * GiB, 4780 * MiB]
 
 
