@@ -1,13 +1,16 @@
 #include "host/census.h"
 
+#include "base/file.h"
 #include "host/members.h"
 #include "wire/directory.h"
 
 namespace tranche::host {
 namespace {
 
-Lineage trace(const Process& process, const std::string& state_root) {
+// Null if descriptors ran out, since the gaps would pass for answers for as long as the process lives.
+std::shared_ptr<const Lineage> trace(const Process& process, const std::string& state_root) {
   constexpr std::size_t kLongest = 256;  // reused PIDs can close a loop
+  const unsigned shortages = descriptor_shortages();
   Lineage lineage;
   for (std::optional<Process> next = process; next && lineage.ancestry.size() < kLongest;
        next = find_process(next->parent)) {
@@ -18,7 +21,7 @@ Lineage trace(const Process& process, const std::string& state_root) {
     lineage.directory = mounted_partition(next->id.pid, state_root);
     if (!lineage.directory) lineage.directory = process_variable(next->id.pid, wire::kDirectoryVariable);
   }
-  return lineage;
+  return descriptor_shortages() == shortages ? std::make_shared<Lineage>(std::move(lineage)) : nullptr;
 }
 
 }  // namespace
@@ -33,7 +36,8 @@ std::vector<CardCensus> Census::take(const std::vector<model::GpuSample>& sample
       const auto process = find_process(use.pid);
       if (!process) continue;
       auto& lineage = known_[process->id];
-      if (!lineage) lineage = std::make_shared<Lineage>(trace(*process, state_root_));
+      if (!lineage) lineage = trace(*process, state_root_);
+      if (!lineage) continue;
       present.emplace(process->id, lineage);
       card.sightings.push_back({use, *process, lineage});
     }
