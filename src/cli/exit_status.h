@@ -20,4 +20,9 @@ constexpr int exit_status(Code code, bool launches) {
   return code == Code::kInvalid ? kBadUsage : kRefusal;
 }
 
+inline int exit_status(const std::exception& failure, bool launches) {
+  const auto* error = dynamic_cast<const Error*>(&failure);
+  return exit_status(error != nullptr ? error->code() : Code::kInternal, launches);
+}
+
 }  // namespace tranche::cli

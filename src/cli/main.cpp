@@ -60,16 +60,11 @@ int dispatch(const CommandLine& line) {
 
 int obey(const std::vector<std::string>& words) {
   CommandLine line;
-  const auto failed = [&](Code code, const char* message) {
-    tell(message);
-    return exit_status(code, line.launches());
-  };
   try {
     return read_command_line(words, line) ? dispatch(line) : 0;
-  } catch (const Error& error) {
-    return failed(error.code(), error.what());
   } catch (const std::exception& error) {
-    return failed(Code::kInternal, error.what());
+    tell(error.what());
+    return exit_status(error, line.launches());
   }
 }
 

@@ -200,12 +200,9 @@ void serve(const Context& context, const ServeFlags& flags) {
       control.store().flush();
     }
     leave(state, 0);
-  } catch (const Error& error) {
-    tell(error.what());
-    leave(state, exit_status(error.code(), false));
   } catch (const std::exception& error) {
     tell(error.what());
-    leave(state, exit_status(Code::kInternal, false));
+    leave(state, exit_status(error, false));
   }
 }
 

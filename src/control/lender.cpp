@@ -108,7 +108,6 @@ Holder Lender::holder_of(LivePartition& live, Clock::time_point now) const {
 
   const std::vector<model::Placement>& placements = partition.status.gpus;
   live.left_bytes.resize(placements.size());
-  std::uint64_t moved = 0;
   for (unsigned gpu = 0; gpu < placements.size(); ++gpu) {
     const model::Placement& placement = placements[gpu];
     const host::Charges charges = live.charges(gpu);
@@ -124,9 +123,8 @@ Holder Lender::holder_of(LivePartition& live, Clock::time_point now) const {
     const std::uint64_t known = charges.managed_bytes + charges.starting_bytes +
                                 live.contexts_on_each_gpu() * placement.traits.layout.context_bytes();
     holding.fixed_bytes = std::min(immovable ? UINT64_MAX : std::max(known, live.left_bytes[gpu]), holding.held_bytes);
-    moved += holding.moved_bytes;
   }
-  holder.spare_copy_bytes = minus(pinned_bytes_of(live), moved);
+  holder.spare_copy_bytes = minus(pinned_bytes_of(live), holder.moved_bytes());
   return holder;
 }
 
@@ -149,13 +147,11 @@ policy::memory::Snapshot Lender::snapshot() {
     // Admission kept room for each one's first context, which a wake must not give away. It kept none for more.
     const unsigned contexts = live.contexts_on_each_gpu();
     const bool has_first = contexts > 0 || holder.presence != Presence::kAway;
-    std::uint64_t moved = 0;
     for (const Holding& holding : holder.gpus) {
-      moved += holding.moved_bytes;
       snapshot.cards[holding.card].promised -= has_first ? signed_bytes(policy::kContextOverheadBytes) : 0;
       snapshot.cards[holding.card].held -= signed_bytes(contexts * policy::kContextOverheadBytes);
     }
-    spent += minus(moved, pinned_bytes_of(live));
+    spent += minus(holder.moved_bytes(), pinned_bytes_of(live));
   }
   snapshot.host_room_bytes = back_loans(snapshot.holders, std::min(minus(on_host(host_budget_), spent),
                                                                    host::available_host_bytes().value_or(UINT64_MAX)));

@@ -18,6 +18,12 @@ bool Holder::asks_for_its_own() const {
   return holding.whole_bytes() + ask->bytes <= holding.promised_bytes();
 }
 
+std::uint64_t Holder::moved_bytes() const {
+  std::uint64_t sum = 0;
+  for (const Holding& holding : gpus) sum += holding.moved_bytes;
+  return sum;
+}
+
 std::uint64_t Holder::host_need_bytes() const {
   std::uint64_t sum = 0;
   for (const Holding& holding : gpus) sum += minus(holding.held_bytes, holding.fixed_bytes);

@@ -76,6 +76,7 @@ struct Holder {
   bool asks_for_its_own() const;
   // An ask for a loan is answered at once, whereas one for its own may wait, and a drain for it.
   bool can_leave() const { return presence == Presence::kAwake && suspendable && !asks_for_its_own(); }
+  std::uint64_t moved_bytes() const;
   std::uint64_t host_need_bytes() const;  // what a suspend would take of the host's memory
 };
 
