@@ -3,7 +3,9 @@
 import ctypes
 import os
 import re
+import resource
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,22 @@ def test_process_with_an_empty_environment_is_stopped_and_its_siblings_are_not(t
     eventually(lambda: "without the guest library" in parent.stderr)
     assert reasons(tranche, "job") == ["Admitted", "Bypass"]
     assert [agent.call(gpu.try_alloc, GiB) for agent in (parent, stranger)] == [0, 0]
+
+
+def test_daemon_that_ran_out_of_descriptors_harms_nobody_and_watches_again(tranche):
+    parent = tranche.agent("--memory", "2Gi", "--name", "job")
+    parent.call(gpu.start)
+    child = tranche.agent_in("job", prefix=without_tranche(tranche))
+    daemon = daemon_pid(tranche)
+    usual = resource.prlimit(daemon, resource.RLIMIT_NOFILE)
+    resource.prlimit(daemon, resource.RLIMIT_NOFILE, (0, usual[1]))
+    child.send(gpu.start)
+    time.sleep(2)  # several of its rounds
+    resource.prlimit(daemon, resource.RLIMIT_NOFILE, usual)
+
+    assert child.process.wait(60) == -signal.SIGTERM
+    assert (daemon_pid(tranche), reasons(tranche, "job")) == (daemon, ["Admitted", "Bypass"])
+    assert parent.call(gpu.try_alloc, GiB) == 0
 
 
 def test_run_gives_back_the_memory_in_which_it_read_a_long_history_for_a_warning(tranche):

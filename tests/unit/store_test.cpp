@@ -2,9 +2,12 @@
 
 #include <poll.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <filesystem>
+#include <thread>
 
 #include "store/schema.h"
 #include "support.h"
@@ -25,6 +28,23 @@ class FileSizeLimit {
 
  private:
   rlimit before_{};
+};
+
+// While it lasts, this process can neither write nor sync a file that it has open: the descriptor is only a path's.
+class FailingFile {
+ public:
+  explicit FailingFile(const std::string& path) {
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+      if (std::filesystem::read_symlink(entry) == path) number_ = std::stoi(entry.path().filename());
+    }
+    sound_ = Fd(dup(number_));
+    EXPECT_EQ(dup2(open_file(path, O_PATH).get(), number_), number_);
+  }
+  ~FailingFile() { dup2(sound_.get(), number_); }
+
+ private:
+  int number_ = -1;
+  Fd sound_;
 };
 
 // The whole log, which must verify.
@@ -200,6 +220,22 @@ TEST(Store, FullDiskFailsChangesAndKeepsWhatHasHappenedForLater) {
   ASSERT_EQ(records.size(), kLargestBacklog + 1);
   EXPECT_THAT(records.front(), action("Bypass"));
   EXPECT_THAT(records.back().detail, HasSubstr("2 records were lost"));
+}
+
+TEST(Store, WritesItsBacklogUnaskedAfterASyncHasFailed) {
+  const Scratch scratch;
+  std::atomic<std::int64_t> published = 0;
+  Store store(scratch / "db");
+  store.publish_heads([&](const model::Anchor& head, bool) { published = head.number; });
+  {
+    const FailingFile log(scratch / "db-wal");
+    EXPECT_THAT(refusal([&] { store.audit({.action = "release"}).get(); }), HasSubstr("disk"));
+    // The sync is due in a second, and the store does what is due before it answers.
+    std::this_thread::sleep_for(1s);
+    refusal([&] { store.tenants(); });
+  }
+  ASSERT_TRUE(wait_until(30s, [&] { return published == 1; }));
+  EXPECT_THAT(verified(store), ElementsAre(action("release")));
 }
 
 TEST(Store, RevocationThatCannotBeStoredFailsAndOneThatIsStoredLasts) {
