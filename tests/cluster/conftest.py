@@ -7,6 +7,15 @@ from .pods import SCHEDULER, Space, leftovers
 from .three_ways import VALUES
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A pod that never starts shows only as a time-out, and the cluster that knows why is about to go."""
+    report = yield
+    if report.failed and call.when == "call" and (space := item.funcargs.get("space")):
+        report.sections += space.state().items()
+    return report
+
+
 @pytest.fixture(scope="module")
 def make_cluster():
     if why := obstacle():

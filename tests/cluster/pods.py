@@ -12,6 +12,7 @@ from .images import POD_IMAGE
 
 MiB, GiB = 1 << 20, 1 << 30
 OUT_OF_MEMORY = 2
+REPORTED_LINES = 100
 SCHEDULER = "system:serviceaccount:kai-scheduler:binder"
 NVIDIAS = "resource.nvidia.com/v1beta1"
 
@@ -172,6 +173,20 @@ class Space:
     def partition(self, pod: str) -> Object:
         (found,) = [one for one in self.partitions() if one["spec"]["pod"]["name"] == pod]
         return found
+
+    def state(self) -> dict[str, str]:
+        """What would explain a failure, by its title. A part that does not answer gives its error."""
+        cluster = self.cluster
+        answers = {
+            "pods, claims and events": cluster.run(
+                "kubectl", "get", "pods,resourceclaims,events", "-n", self.name, check=False
+            ),
+            "partitions": tranche(cluster, "get", "partitions", check=False),
+            "the daemon's events": tranche(cluster, "get", "events", check=False),
+        }
+        texts = {title: answer.stdout + answer.stderr for title, answer in answers.items()}
+        texts["the plugin's log"] = cluster.plugins_log()
+        return {title: "".join(text.splitlines(keepends=True)[-REPORTED_LINES:]) for title, text in texts.items()}
 
     def close(self) -> None:
         for kind in ("deployments", "statefulsets"):
