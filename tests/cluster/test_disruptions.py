@@ -87,6 +87,32 @@ def test_a_pod_that_starts_on_a_claim_that_was_allocated_again_keeps_the_partiti
     assert (heir.cap(), space.partition("heir")["metadata"]["uid"]) == (2 * GiB, uid)
 
 
+def test_a_device_that_is_allocated_twice_is_not_shared_and_holds_up_no_other_claim(cluster, space):
+    """As the scheduler of Kubernetes 1.34.3 can do when pods come quickly."""
+    claims = f"{DRA}/namespaces/{space.name}/resourceclaims"
+    wanted = {"instance": request(profile="1g.5gb"), "part": request(memory="30Gi")}
+    holders = [space.claiming(name, one) for name, one in wanted.items()]
+    caps = [probe.cap() for probe in holders]
+    doubles = {}
+    for name, one in wanted.items():
+        space.claim(f"{name}-double", one)
+        allocation = cluster.get(f"{claims}/{name}")["status"]["allocation"]
+        cluster.call("PATCH", f"{claims}/{name}-double/status", {"status": {"allocation": allocation}})
+        doubles[name] = space.on_claim(f"{name}-double", f"{name}-double")
+        space.event(f"{name}-double", "Scheduled")
+    twin = space.on_claim("twin", "part-double")  # so that two calls wait for the same room
+
+    assert space.claiming("bystander", request(profile="1g.5gb")).cap() == 4780 * MiB
+    assert "Queued" not in tranche(cluster, "get", "events", space.partition("bystander")["metadata"]["name"]).stdout
+    holder = space.partition("instance")["metadata"]["name"]
+    space.event("instance-double", "FailedPrepareDynamicResources", f'is held by "{holder}"')
+    assert [probe.cap() for probe in holders] == caps
+    assert not any(probe.has_started() for probe in (*doubles.values(), twin))
+
+    space.delete("part")
+    assert (doubles["part"].cap(), twin.cap()) == (30 * GiB, 30 * GiB)
+
+
 @pytest.mark.parametrize("restart", [False, True], ids=["by one plugin", "across a restart"])
 def test_a_claim_that_lost_a_partition_before_its_pod_had_gone_serves_the_next(cluster, space, restart):
     """Only the part under MPS is released early. The other keeps the pod, so the kubelet does not call again."""

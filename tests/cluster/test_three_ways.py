@@ -78,7 +78,10 @@ def test_a_claim_that_does_not_fit_waits_and_runs_when_another_ends(space):
 
 
 def test_seven_pods_get_instances_and_a_larger_one_takes_their_place(cluster, space):
-    probes = [space.claiming(f"small-{number}", request(profile="1g.5gb")) for number in range(7)]
+    probes = []
+    for number in range(7):
+        probes.append(space.claiming(f"small-{number}", request(profile="1g.5gb")))
+        space.event(f"small-{number}", "Scheduled")  # or this scheduler may allocate one device twice
     assert {probe.cap() for probe in probes} == {(4864 - 84) * MiB}
     assert len({probe.start()["uuid"] for probe in probes}) == 7
     assert {one["status"]["isolation"] for one in space.partitions()} == {"mig"}

@@ -1,6 +1,7 @@
 #include "kube/node/lodgings.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -11,6 +12,8 @@ namespace tranche::kube {
 namespace {
 
 using model::State;
+
+constexpr Duration kBetweenLooksForRoom = 100ms;
 
 bool wants_mps(const model::Partition& partition) {
   const model::Isolation tier = partition.spec.isolation;
@@ -57,31 +60,43 @@ std::optional<Lodging> Lodgings::find(const std::string& name) const {
   return found;
 }
 
+// One that waits in the daemon's queue keeps every later pod off its card, and its room may never come, as when the
+// scheduler has allocated a device twice. So it joins only for the last of its time, in which idle partitions make way.
 void Lodgings::provide(const std::vector<Lodging>& wanted, const Json& pod, Duration patience) {
+  const Duration in_queue = patience / 5;
+  const Clock::time_point joins = Clock::now() + patience - in_queue;
+  while (!declare(wanted, pod, Clock::now() >= joins)) std::this_thread::sleep_for(kBetweenLooksForRoom);
+
+  const auto look = [&] {
+    std::vector<Lodging> found;
+    for (const Lodging& lodging : wanted) found.push_back({daemon_.partitions(lodging.partition.name).front()});
+    return found;
+  };
+  const auto waits = [](const Lodging& one) { return one.partition.status.state == State::kPending; };
+  std::vector<Lodging> made = look();
+  // Another call for the same claim may give up first, and release them.
+  wait_until(in_queue, [&] { return std::ranges::none_of(made, waits) || !if_there([&] { made = look(); }); });
+  try {
+    for (const Lodging& lodging : made) require_ready(lodging);
+  } catch (const Error&) {
+    for (const Lodging& lodging : made) release(lodging);
+    throw;
+  }
+}
+
+bool Lodgings::declare(const std::vector<Lodging>& wanted, const Json& pod, bool may_queue) {
   model::Manifests manifests;
   for (const Lodging& lodging : wanted) manifests.partitions.push_back(first_manifest(lodging, pod));
   const std::string tenant = cluster::namespace_of(pod);
-  std::unique_lock lock(changing_);
+  const std::lock_guard lock(changing_);
   if (mps_closed_ && std::ranges::any_of(manifests.partitions, wants_mps))
     fail(Code::kUnavailable, "the pod of MPS on this node is being replaced");
   // One that is there may have a quota and a weight from the operator.
   if (!if_there([&] { daemon_.tenants(tenant); })) manifests.tenants.push_back({tenant});
+  const auto waits = [](const model::Change& change) { return change.state == State::kPending; };
+  if (!may_queue && std::ranges::any_of(daemon_.apply(manifests, true).changes, waits)) return false;
   daemon_.apply(manifests, false);
-  lock.unlock();
-
-  std::vector<Lodging> made;
-  wait_until(patience, [&] {
-    made.clear();
-    for (const Lodging& lodging : wanted) made.push_back({daemon_.partitions(lodging.partition.name).front()});
-    return std::ranges::none_of(made, [](const Lodging& one) { return one.partition.status.state == State::kPending; });
-  });
-  try {
-    for (const Lodging& lodging : made) require_ready(lodging);
-  } catch (const Error&) {
-    // In the queue, it would keep smaller ones off its card.
-    for (const Lodging& lodging : made) release(lodging);
-    throw;
-  }
+  return true;
 }
 
 void Lodgings::require_ready(const Lodging& lodging) const {

@@ -34,6 +34,8 @@ class Lodgings {
   void end_daemon_if_idle();
 
  private:
+  bool declare(const std::vector<Lodging>& wanted, const Json& pod, bool may_queue);  // false if it changed nothing
+
   const client::Client& daemon_;
   std::mutex changing_;
   bool mps_closed_ = false;
