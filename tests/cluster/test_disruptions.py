@@ -49,6 +49,14 @@ def test_a_failed_gpu_is_withdrawn_and_comes_back(cluster, space):
     assert space.claiming("later", request(memory="2Gi")).cap() == 2 * GiB
 
 
+def test_a_claim_outwaits_an_instance_that_cannot_be_made_at_first(cluster, space):
+    """The daemon's third try is 6 s after its first."""
+    faults.fail_mig_create(cluster.state / "sim")
+    faults.fail_mig_part(cluster.state / "sim")
+    assert space.claiming("pod", request(profile="1g.5gb")).cap() == 4780 * MiB
+    assert f"cannot prepare the claim {space.name}/pod" not in cluster.plugins_log()
+
+
 def test_a_client_that_outlasts_its_grace_is_detached_before_it_is_killed(cluster, space):
     """As process 1, it ignores SIGTERM."""
 

@@ -63,8 +63,7 @@ std::optional<Lodging> Lodgings::find(const std::string& name) const {
 // One that waits in the daemon's queue keeps every later pod off its card, and its room may never come, as when the
 // scheduler has allocated a device twice. So it joins only for the last of its time, in which idle partitions make way.
 void Lodgings::provide(const std::vector<Lodging>& wanted, const Json& pod, Duration patience) {
-  const Duration in_queue = patience / 5;
-  const Clock::time_point joins = Clock::now() + patience - in_queue;
+  const Clock::time_point deadline = Clock::now() + patience, joins = deadline - patience / 5;
   while (!declare(wanted, pod, Clock::now() >= joins)) std::this_thread::sleep_for(kBetweenLooksForRoom);
 
   const auto look = [&] {
@@ -75,7 +74,8 @@ void Lodgings::provide(const std::vector<Lodging>& wanted, const Json& pod, Dura
   const auto waits = [](const Lodging& one) { return one.partition.status.state == State::kPending; };
   std::vector<Lodging> made = look();
   // Another call for the same claim may give up first, and release them.
-  wait_until(in_queue, [&] { return std::ranges::none_of(made, waits) || !if_there([&] { made = look(); }); });
+  const auto is_settled = [&] { return std::ranges::none_of(made, waits) || !if_there([&] { made = look(); }); };
+  wait_until(std::chrono::ceil<Duration>(deadline - Clock::now()), is_settled);
   try {
     for (const Lodging& lodging : made) require_ready(lodging);
   } catch (const Error&) {
