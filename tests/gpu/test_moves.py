@@ -7,11 +7,12 @@ import json
 import re
 import subprocess
 from contextlib import ExitStack, contextmanager
-from itertools import cycle
+from itertools import cycle, pairwise
 from pathlib import Path
 
 import pytest
 
+from support import gpu
 from support.tranche import BINARY
 
 pytestmark = pytest.mark.gpu
@@ -62,18 +63,36 @@ def running(command, env, log):
         process.wait(60)
 
 
-def memory_of(tranche, hellos):
-    figures = {"gpu_bytes": tranche.status(NAME)["memoryUsedBytes"]}
+def device_memory(tranche, outsider, hellos):
+    """The charge alone would hide a leak in the driver, which a guest measures only when it allocates or loads code."""
+    by_pid = dict(outsider.call(gpu.nvml_processes))
+    held = {f"{framework}_gpu_bytes": by_pid[hello["pid"]] for framework, hello in hellos.items()}
+    return held | {"gpu_bytes": sum(held.values()), "charged_bytes": tranche.status(NAME)["memoryUsedBytes"]}
+
+
+def host_memory(hellos):
+    figures = {}
     for framework, hello in hellos.items():
         (kib,) = re.findall(r"^VmRSS:\s*(\d+) kB", Path(f"/proc/{hello['pid']}/status").read_text(), re.MULTILINE)
         figures[f"{framework}_rss_bytes"] = int(kib) << 10
     return figures
 
 
+def changes_in(samples):
+    """Says by which move each figure had changed, and by how many bytes."""
+    return [
+        f"{move}: {key} {now[key] - before[key]:+}"
+        for (_, before), (move, now) in pairwise(samples.items())
+        for key in now
+        if now[key] != before[key]
+    ]
+
+
 def move_about(tranche, programs):
     """Returns the figures of a run in which each program's own kernels have confirmed every move."""
+    outsider = tranche.outsider()
     hellos = {framework: program.hear() for framework, program in programs.items()}
-    figures, in_flight = {}, dict.fromkeys(programs, 0)
+    figures, samples, in_flight = {}, {}, dict.fromkeys(programs, 0)
     for move, percent in enumerate(cycle(LIMITS_PERCENT), start=1):
         result = tranche.cli("resize", NAME, "--compute-limit", f"{percent}%")
         assert result.returncode == 0, result.stderr
@@ -84,10 +103,13 @@ def move_about(tranche, programs):
             seen = program.hear()
             assert seen["sms"] == pytest.approx(expected_sms, abs=GROUP_SMS), f"{framework}, move {move} to {percent}%"
             in_flight[framework] += seen["in_flight"]
+        if (MOVES - move) % len(LIMITS_PERCENT) == 0:
+            samples[move] = device_memory(tranche, outsider, hellos)
         if move in (WARM_MOVES, MOVES):
-            figures |= {f"{key}_at_{move}": value for key, value in memory_of(tranche, hellos).items()}
+            figures |= {f"{key}_at_{move}": value for key, value in (samples[move] | host_memory(hellos)).items()}
         if min(in_flight.values()) >= MOVES or move == MAX_MOVES:
             break
+    figures["memory_changes"] = "; ".join(changes_in(samples))
     unfenced = tranche.status(NAME)["unfencedLaunches"]
     return figures | {"moves": move, "moves_in_flight": min(in_flight.values()), "unfenced_launches": unfenced}
 
@@ -120,7 +142,11 @@ def test_a_thousand_moves_change_nothing(tranche, python_program, fences, record
 
     assert moved == undisturbed
     assert figures["unfenced_launches"] == 0
-    assert figures[f"gpu_bytes_at_{MOVES}"] <= figures[f"gpu_bytes_at_{WARM_MOVES}"]
+    changes = figures["memory_changes"]
+    # The charge may catch up with the card, but not pass it.
+    explained_bytes = max(figures[f"charged_bytes_at_{WARM_MOVES}"], figures[f"gpu_bytes_at_{MOVES}"])
+    assert figures[f"charged_bytes_at_{MOVES}"] <= explained_bytes, changes
     for name in commands:
+        assert figures[f"{name}_gpu_bytes_at_{MOVES}"] <= figures[f"{name}_gpu_bytes_at_{WARM_MOVES}"], changes
         assert figures[f"{name}_rss_bytes_at_{MOVES}"] <= figures[f"{name}_rss_bytes_at_{WARM_MOVES}"] + RSS_SLACK_BYTES
     assert figures["moves_in_flight"] == MOVES
