@@ -67,7 +67,7 @@ def device_memory(tranche, outsider, hellos):
     """The charge alone would hide a leak in the driver, which a guest measures only when it allocates or loads code."""
     by_pid = dict(outsider.call(gpu.nvml_processes))
     held = {f"{framework}_gpu_bytes": by_pid[hello["pid"]] for framework, hello in hellos.items()}
-    return held | {"gpu_bytes": sum(held.values()), "charged_bytes": tranche.status(NAME)["memoryUsedBytes"]}
+    return held | {"charged_bytes": tranche.status(NAME)["memoryUsedBytes"]}
 
 
 def host_memory(hellos):
@@ -143,9 +143,7 @@ def test_a_thousand_moves_change_nothing(tranche, python_program, fences, record
     assert moved == undisturbed
     assert figures["unfenced_launches"] == 0
     changes = figures["memory_changes"]
-    # The charge may catch up with the card, but not pass it.
-    explained_bytes = max(figures[f"charged_bytes_at_{WARM_MOVES}"], figures[f"gpu_bytes_at_{MOVES}"])
-    assert figures[f"charged_bytes_at_{MOVES}"] <= explained_bytes, changes
+    assert figures[f"charged_bytes_at_{MOVES}"] <= figures[f"charged_bytes_at_{WARM_MOVES}"], changes
     for name in commands:
         assert figures[f"{name}_gpu_bytes_at_{MOVES}"] <= figures[f"{name}_gpu_bytes_at_{WARM_MOVES}"], changes
         assert figures[f"{name}_rss_bytes_at_{MOVES}"] <= figures[f"{name}_rss_bytes_at_{WARM_MOVES}"] + RSS_SLACK_BYTES
