@@ -4,15 +4,14 @@
 """
 
 import json
-import re
 import subprocess
 from contextlib import ExitStack, contextmanager
 from itertools import cycle, pairwise
-from pathlib import Path
 
 import pytest
 
 from support import gpu
+from support.swap import host_bytes_of
 from support.tranche import BINARY
 
 pytestmark = pytest.mark.gpu
@@ -71,11 +70,7 @@ def device_memory(tranche, outsider, hellos):
 
 
 def host_memory(hellos):
-    figures = {}
-    for framework, hello in hellos.items():
-        (kib,) = re.findall(r"^VmRSS:\s*(\d+) kB", Path(f"/proc/{hello['pid']}/status").read_text(), re.MULTILINE)
-        figures[f"{framework}_rss_bytes"] = int(kib) << 10
-    return figures
+    return {f"{framework}_rss_bytes": host_bytes_of(hello["pid"]) for framework, hello in hellos.items()}
 
 
 def changes_in(samples):
