@@ -52,6 +52,17 @@ def test_a_green_context_costs_a_little_memory(card):
         ok(cu.cuGreenCtxDestroy(green))
 
 
+def test_a_green_context_takes_more_as_streams_and_graphs_are_made(card):
+    green = card.green(card.groups()[0][:1])
+    before = card.held()
+    card.streams += [ok(cu.cuGreenCtxStreamCreate(green, NON_BLOCKING, 0)) for _ in range(16)]
+    with_streams, stream = card.held(), card.streams[-1]
+    graph = card.capture(stream, lambda: [card.launch("nothing", stream) for _ in range(5000)])
+    instance = ok(cu.cuGraphInstantiate(graph, 0))
+    assert before < with_streams < card.held() <= before + 64 * MIB
+    ok(cu.cuGraphExecDestroy(instance))
+
+
 def test_a_green_stream_must_be_non_blocking_and_takes_no_attributes_from_a_primary_one(card):
     green, stream = fence(card)
     assert error(cu.cuGreenCtxStreamCreate(green, 0, 0)) == "INVALID_VALUE"

@@ -8,11 +8,23 @@
 namespace tranche::sim {
 namespace {
 
+constexpr size_t kKernelsInAPage = 1000;
+
 struct Exec : Object<Exec, CUgraphExec, CUDA_ERROR_INVALID_VALUE> {
   std::shared_ptr<Graph> graph;  // a private clone
   unsigned long long flags = 0;
   OpPtr last_launch;  // launches of one instance never overlap
+  std::optional<Charge> memory;
 };
+
+void charge_for_kernels(Exec& exec, const Graph& graph) {
+  size_t kernels = 0;
+  for (const auto& node : graph.nodes) {
+    const auto* launch = std::get_if<Launch>(&node->work);
+    if (launch != nullptr && kernels++ == 0) exec.memory.emplace(launch->context->gpu);
+  }
+  if (exec.memory) exec.memory->resize(kernels / kKernelsInAPage * kPageBytes);
+}
 
 void require_live_code(const Graph& graph) {
   for (const auto& node : graph.nodes) {
@@ -31,6 +43,7 @@ void instantiate(CUgraphExec* result, CUgraph handle, unsigned long long flags) 
   require_live_code(graph);
   graph.in_order();
   const auto exec = std::make_shared<Exec>();
+  charge_for_kernels(*exec, graph);
   graph.instance = exec->graph = graph.clone();
   exec->flags = flags;
   *result = exec->give_to_program();

@@ -9,6 +9,7 @@ namespace tranche::sim {
 namespace {
 
 constexpr size_t kGreenBytes = 6 * kMiB;
+constexpr size_t kStreamsInAPage = 4;
 
 // What a CUdevResource keeps in its private bytes.
 struct Resource {
@@ -134,6 +135,8 @@ SIM_CALL(cuCtxFromGreenCtx, 12040, CUcontext* context, CUgreenCtx green) { at(co
 SIM_CALL(cuGreenCtxStreamCreate, 12050, CUstream* stream, CUgreenCtx green, unsigned flags, int priority) {
   Context& context = context_of(green);
   require(stream != nullptr && flags == CU_STREAM_NON_BLOCKING);
+  const size_t pages = (context.streams.size() + 1) / kStreamsInAPage;
+  context.own_memory.resize(std::max(context.own_memory.bytes(), kGreenBytes + pages * kPageBytes));
   *stream = create_stream(context, flags, priority)->give_to_program();
 }
 
