@@ -88,6 +88,9 @@ class Pages:
     def pinned_bytes_of(self, slot):
         return struct.unpack_from("<Q", self.ledger, 512 + 512 * slot + 88)[0]
 
+    def charged_bytes_of(self, slot):
+        return struct.unpack_from("<Q", self.ledger, 512 + 512 * slot + 128)[0]
+
     def moved_bytes_of(self, slot):
         return struct.unpack_from("<Q", self.ledger, 512 + 512 * slot + 384)[0]
 

@@ -82,7 +82,7 @@ CUresult add(const contexts::Context& context, wire::FenceMask mask, GpuFences& 
   }
   if (result == CUDA_SUCCESS) {
     contexts::add({fresh->context, context.root, contexts::Kind::kGreen, context.device, context.gpu});
-    meter::measure(context.gpu);
+    meter::measure_growth(context.gpu);
     known.built.push_back(std::move(fresh));
     known.rest_ns = 0;
   } else if (result == CUDA_ERROR_NOT_READY || grant.fence_is_no_limit != 0 || largest_within(known, mask) != nullptr) {

@@ -2,9 +2,12 @@
 
 #include "guest/link/captures.h"
 #include "guest/link/driver.h"
+#include "guest/memory/meter.h"
 
 namespace tranche::guest {
 namespace {
+
+constexpr std::uint64_t kTurnsWithoutATwinNs = kSecond;
 
 // cuStreamCopyAttributes refuses to cross into a green context. An attribute that this card lacks is skipped.
 void copy_stream_attributes(CUstream from, CUstream to) {
@@ -94,6 +97,7 @@ CUresult Lane::twin_on(const fences::Fence& fence, Twin*& twin) {
   CUstream stream = nullptr;
   TRANCHE_TRY(cuda.cuStreamGetPriority(home, &priority));
   TRANCHE_TRY(cuda.cuGreenCtxStreamCreate(&stream, fence.green, CU_STREAM_NON_BLOCKING, priority));
+  meter::measure_growth(domain.context.gpu);
   copy_stream_attributes(home, stream);
   twin = twins_.emplace_back(new Twin{&fence, stream}).get();
   return CUDA_SUCCESS;
@@ -110,11 +114,17 @@ CUresult Lane::bridge(wire::FenceMask mask, Twin*& twin) {
   } else if (mask != wire::kWholeCard) {
     fences::ask_for_turns(fences::kForGood);
   }
-  if (!fences::is_within(choice.mask(), mask)) fences::count_unfenced_launch();
-  if (choice.fence == nullptr) return join_all();
-
   Twin* next = nullptr;
-  TRANCHE_TRY(twin_on(*choice.fence, next));
+  const CUresult made = choice.fence != nullptr ? twin_on(*choice.fence, next) : CUDA_SUCCESS;
+  if (made == CUDA_ERROR_OUT_OF_MEMORY) {  // the program's own launch needs no memory, and must not fail
+    fences::ask_for_turns(kTurnsWithoutATwinNs);
+    choice = {};
+  } else {
+    TRANCHE_TRY(made);
+  }
+  if (!fences::is_within(choice.mask(), mask)) fences::count_unfenced_launch();
+  if (next == nullptr) return join_all();
+
   if (choice.lasting) next->serves = mask;
   current_ = nullptr;
   const std::uint64_t at = stamp();

@@ -77,7 +77,7 @@ void Variants::refresh(Variant& variant) {
     return;
   }
   variant.exec = fresh;
-  for (unsigned gpu = 0; gpu < partition::grant().gpu_count; ++gpu) meter::invalidate(gpu);
+  for (unsigned gpu = 0; gpu < partition::grant().gpu_count; ++gpu) meter::measure_growth(gpu);
   const bool whole = (latest_ == nullptr || catch_up(variant)) && std::ranges::all_of(disabled_, [&](CUgraphNode node) {
                        return cuda.cuGraphNodeSetEnabled(fresh, node, 0) == CUDA_SUCCESS;
                      });

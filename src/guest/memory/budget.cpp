@@ -50,8 +50,7 @@ CUresult charge_measured(unsigned gpu, std::uint64_t estimate, DriverCall call, 
   meter::measure_if_older(gpu, meter::kMaxAgeNs);
   const std::uint64_t before = account::held(gpu, account::Kind::kDriver);
   TRANCHE_TRY(charge(gpu, account::Kind::kDriver, estimate, call));
-  meter::invalidate(gpu);
-  meter::measure(gpu);
+  meter::measure_growth(gpu);
   if (account::held(gpu, account::Kind::kDriver) <= before || !account::over_limit(gpu)) return CUDA_SUCCESS;
 
   reclaim(gpu);

@@ -78,4 +78,9 @@ void measure_if_older(unsigned gpu, std::uint64_t max_age_ns) {
 
 void invalidate(unsigned gpu) { meters[gpu].measured_at_ns = 0; }
 
+void measure_growth(unsigned gpu) {
+  invalidate(gpu);
+  measure(gpu);
+}
+
 }  // namespace tranche::guest::meter

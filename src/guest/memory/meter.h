@@ -18,4 +18,7 @@ void measure_if_older(unsigned gpu, std::uint64_t max_age_ns);
 // The driver may have grown: the last measurement is no longer good.
 void invalidate(unsigned gpu);
 
+// The same, and measures at once. If another thread spoils that reading, the next allocation takes one.
+void measure_growth(unsigned gpu);
+
 }  // namespace tranche::guest::meter
