@@ -16,7 +16,6 @@ from support.marks import (
     mark,
     marks,
     sms_marked_by,
-    sms_now,
     sms_of_kept_graph,
     state,
     with_scratch_memory,
@@ -223,61 +222,6 @@ def test_fence_that_cannot_be_built_stops_the_launch_with_a_reason(pages, guest)
     pages.set_fence(1 << 62)
     assert guest.call(try_launch) == cu.CUresult.CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION
     assert "compute limit of partition by-hand cannot be enforced" in guest.stderr
-
-
-def work_on_many_streams():
-    streams = [gpu.new_stream() for _ in range(16)]
-    state["work"] = lambda: [gpu.launch("nothing", stream) for stream in streams]
-
-
-def work_in_a_long_graph():
-    graph = captured(lambda stream: [gpu.launch("nothing", stream) for _ in range(5000)])
-    instance = ok(cu.cuGraphInstantiate(graph, 0))
-    state["work"] = lambda: ok(cu.cuGraphLaunch(instance, 0))
-
-
-def do_the_work():
-    state["work"]()
-    ok(cu.cuCtxSynchronize())
-
-
-@pytest.mark.contract
-@pytest.mark.parametrize("prepare", [work_on_many_streams, work_in_a_long_graph])
-def test_what_a_move_takes_of_the_card_is_charged_at_once(pages, guest, driver_env, start_agent, prepare):
-    outsider = start_agent(driver_env)
-    guest.call(prepare)
-    held = []
-    for mask in (TWO_GROUPS, THREE_OTHERS):
-        pages.set_fence(mask)
-        guest.call(do_the_work)
-        held.append(dict(outsider.call(gpu.nvml_processes))[guest.pid])
-        assert pages.charged_bytes_of(0) == held[-1]
-    assert held[1] - held[0] > 6 * gpu.MiB, "the fence alone may take that much"
-
-
-def fill_the_card():
-    for size in (gpu.GiB, 32 * gpu.MiB, 2 * gpu.MiB):
-        while gpu.try_alloc(size) == 0:
-            pass
-
-
-def test_stream_that_a_full_card_cannot_fence_takes_turns_until_there_is_room(pages, guest, driver_env, start_agent):
-    pages.set_fence(TWO_GROUPS)
-    guest.call(sms_now)
-    guest.call(work_on_many_streams)
-    neighbour = start_agent(driver_env)
-    neighbour.call(gpu.start)
-    spare = neighbour.call(gpu.alloc, 64 * gpu.MiB)
-    neighbour.call(fill_the_card)
-
-    guest.call(do_the_work)
-    unfenced = pages.unfenced_launches
-    assert 0 < unfenced <= 16
-    assert pages.first_process_asks_for_turns
-
-    neighbour.call(gpu.free, spare)
-    guest.call(do_the_work)
-    assert pages.unfenced_launches == unfenced
 
 
 def test_limited_partitions_get_disjoint_sms(tranche):

@@ -73,8 +73,9 @@ def test_cooperative_node_too_large_for_the_fence_runs_outside_it_and_is_counted
 
 def test_graph_gets_no_new_variant_in_a_partition_that_is_far_over_its_cap(pages, guest):
     guest.call(keep_graph)
-    pages.set_limit(64 * MiB)
     pages.set_fence(TWO_GROUPS)
+    assert guest.call(sms_now) == 16
+    pages.set_limit(64 * MiB)
     assert (guest.call(sms_of_kept_graph), pages.first_process_asks_for_turns) == (132, True)
     pages.set_limit(4096 * MiB)
     assert guest.call(sms_of_kept_graph) == 16

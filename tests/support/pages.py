@@ -122,5 +122,9 @@ class Pages:
         return self._stopwatch_s(17)
 
     @property
+    def first_process_asks_for_turns_until(self):
+        return struct.unpack_from("<Q", self.ledger, 512 + 32)[0] / 1e9
+
+    @property
     def first_process_asks_for_turns(self):
-        return struct.unpack_from("<Q", self.ledger, 512 + 32)[0] != 0
+        return self.first_process_asks_for_turns_until != 0

@@ -8,13 +8,14 @@
 #include "guest/compute/green.h"
 #include "guest/link/driver.h"
 #include "guest/link/say.h"
+#include "guest/memory/budget.h"
 #include "guest/memory/meter.h"
 
 namespace tranche::guest::fences {
 namespace {
 
-// A process may have the first few even if they take the partition over its cap. Past the second count, or at the cap,
-// a fence that is nearly as large as the grant will do.
+// A process may have the first few even if they take the partition a little over its cap. Past the second count, or at
+// the cap, a fence that is nearly as large as the grant will do.
 constexpr std::uint64_t kFenceBytes = 6 * kMiB;
 constexpr size_t kFewFences = 4;
 constexpr size_t kManyFences = 24;
@@ -59,7 +60,7 @@ const Fence* largest_within(const GpuFences& known, wire::FenceMask mask) {
 bool has_room(unsigned gpu, size_t built, size_t most) {
   const std::uint64_t used_bytes = wire::used_bytes(partition::ledger(), gpu);
   const bool fits = wire::saturating_add(used_bytes, kFenceBytes) <= partition::grant().gpus[gpu].memory_limit_bytes;
-  return built < kFewFences || (built < most && fits);
+  return built < kFewFences ? !budget::far_over_limit(gpu, kFenceBytes) : built < most && fits;
 }
 
 bool will_do(const Fence* part, wire::FenceMask mask, unsigned gpu, size_t built) {

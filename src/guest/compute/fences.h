@@ -47,6 +47,7 @@ void prepare(const contexts::Context& context);
 
 // Asks the daemon to keep requests and limits by time for a while, since this process's work cannot follow a fence.
 inline constexpr std::uint64_t kForGood = UINT64_MAX;
+inline constexpr std::uint64_t kTurnsAfterALaunchNs = 10 * kSecond;  // as long as a time limit's longest pause
 void ask_for_turns(std::uint64_t for_ns);
 
 // One that has been chosen before, or null.

@@ -19,8 +19,6 @@ using retarget::Placement;
 constexpr unsigned kUpdatesInARow = 16;
 constexpr std::uint64_t kRowBreaksAfterNs = 200 * kMillisecond;
 
-constexpr std::uint64_t kTurnsForAGraphNs = 10 * kSecond;  // after a launch of one that could not follow the fence
-
 // At most one of `variants` and `pinned` is set.
 struct Twins {
   ~Twins() {
@@ -116,7 +114,7 @@ CUresult run_variant(Twins& twins, CUgraphExec exec, std::uint64_t lane, CUstrea
   CUgraphExec wanted = fence != nullptr ? twins.variants->on(placement) : exec;
   CUgraphExec chosen = wanted != nullptr ? wanted : twins.variants->on_any_fence();
   if (chosen == nullptr) chosen = exec;
-  if (wanted == nullptr) fences::ask_for_turns(kTurnsForAGraphNs);
+  if (wanted == nullptr) fences::ask_for_turns(fences::kTurnsAfterALaunchNs);
   if (!is_launch) return call(chosen, stream);
   TRANCHE_TRY(launch_in_turn(twins, exec, chosen, lane, stream, call));
   if (fence != nullptr && (chosen != wanted || twins.variants->escapes())) fences::count_unfenced_launch();
@@ -128,7 +126,7 @@ void count_if_astray(const Twins* twins) {
   const bool pinned = twins != nullptr && twins->pinned;
   if (retarget::is_within_grant(pinned && !twins->escapes ? *twins->pinned : Placement{})) return;
   fences::count_unfenced_launch();
-  if (!pinned) fences::ask_for_turns(kTurnsForAGraphNs);
+  if (!pinned) fences::ask_for_turns(fences::kTurnsAfterALaunchNs);
 }
 
 }  // namespace

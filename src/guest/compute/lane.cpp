@@ -2,12 +2,13 @@
 
 #include "guest/link/captures.h"
 #include "guest/link/driver.h"
+#include "guest/memory/budget.h"
 #include "guest/memory/meter.h"
 
 namespace tranche::guest {
 namespace {
 
-constexpr std::uint64_t kTurnsWithoutATwinNs = kSecond;
+constexpr std::uint64_t kTwinBytes = 2 * kMiB;  // at most: several streams share a page
 
 // cuStreamCopyAttributes refuses to cross into a green context. An attribute that this card lacks is skipped.
 void copy_stream_attributes(CUstream from, CUstream to) {
@@ -89,6 +90,7 @@ CUresult Lane::twin_on(const fences::Fence& fence, Twin*& twin) {
     if (known->fence == &fence) return CUDA_SUCCESS;
   }
   twin = nullptr;
+  if (budget::far_over_limit(domain.context.gpu, kTwinBytes)) return CUDA_ERROR_OUT_OF_MEMORY;
   const RelaxedCapture relaxed;
   const ContextScope scope(domain.context.handle);
   TRANCHE_TRY(scope.result());
@@ -117,7 +119,7 @@ CUresult Lane::bridge(wire::FenceMask mask, Twin*& twin) {
   Twin* next = nullptr;
   const CUresult made = choice.fence != nullptr ? twin_on(*choice.fence, next) : CUDA_SUCCESS;
   if (made == CUDA_ERROR_OUT_OF_MEMORY) {  // the program's own launch needs no memory, and must not fail
-    fences::ask_for_turns(kTurnsWithoutATwinNs);
+    fences::ask_for_turns(fences::kTurnsAfterALaunchNs);
     choice = {};
   } else {
     TRANCHE_TRY(made);

@@ -10,6 +10,7 @@ namespace tranche::guest {
 namespace {
 
 constexpr size_t kMostVariants = 8;  // each takes device memory
+constexpr std::uint64_t kRestWithoutMemoryNs = kSecond;
 
 bool memory_is_left() {
   for (unsigned gpu = 0; gpu < partition::grant().gpu_count; ++gpu) {
@@ -17,6 +18,24 @@ bool memory_is_left() {
     if (budget::far_over_limit(gpu)) return false;
   }
   return true;
+}
+
+void measure_growth() {
+  for (unsigned gpu = 0; gpu < partition::grant().gpu_count; ++gpu) meter::measure_growth(gpu);
+}
+
+// A copy's size shows only afterwards. Far over its cap, the partition would be refused even a kernel's lookup.
+CUresult instantiate_within_cap(CUgraphExec& exec, CUgraph graph, cuuint64_t flags) {
+  CUgraphExec fresh = nullptr;
+  TRANCHE_TRY(cuda.cuGraphInstantiateWithFlags(&fresh, graph, flags));
+  measure_growth();
+  if (memory_is_left()) {
+    exec = fresh;
+    return CUDA_SUCCESS;
+  }
+  cuda.cuGraphExecDestroy(fresh);
+  measure_growth();
+  return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUgraphNode find_in(CUgraph clone, CUgraphNode node) {
@@ -69,17 +88,14 @@ void Variants::refresh(Variant& variant) {
   const RelaxedCapture relaxed;
   if (clones_are_current_ && variant.exec != nullptr && catch_up(variant)) return;
   discard(variant);
-  variant.stale = !memory_is_left();
-  if (variant.stale) return;
-  CUgraphExec fresh = nullptr;
-  if (!clones_are_current_ || !move_to(first_, variant) ||
-      cuda.cuGraphInstantiateWithFlags(&fresh, first_, flags_) != CUDA_SUCCESS) {
-    return;
-  }
-  variant.exec = fresh;
-  for (unsigned gpu = 0; gpu < partition::grant().gpu_count; ++gpu) meter::measure_growth(gpu);
+  variant.stale = monotonic_ns() < retry_at_ns_ || !memory_is_left();
+  if (variant.stale || !clones_are_current_ || !move_to(first_, variant)) return;
+  const CUresult result = instantiate_within_cap(variant.exec, first_, flags_);
+  variant.stale = result == CUDA_ERROR_OUT_OF_MEMORY;
+  if (variant.stale) retry_at_ns_ = monotonic_ns() + kRestWithoutMemoryNs;
+  if (result != CUDA_SUCCESS) return;
   const bool whole = (latest_ == nullptr || catch_up(variant)) && std::ranges::all_of(disabled_, [&](CUgraphNode node) {
-                       return cuda.cuGraphNodeSetEnabled(fresh, node, 0) == CUDA_SUCCESS;
+                       return cuda.cuGraphNodeSetEnabled(variant.exec, node, 0) == CUDA_SUCCESS;
                      });
   if (!whole) discard(variant);
 }

@@ -59,6 +59,7 @@ class Variants {
   CUgraph first_;
   CUgraph latest_ = nullptr;
   cuuint64_t flags_;
+  std::uint64_t retry_at_ns_ = 0;      // after a variant found no memory
   bool clones_are_current_ = true;     // if not, only the variants that exist hold the latest changes
   std::vector<Variant> variants_;      // the latest used comes last
   std::vector<CUgraphNode> disabled_;  // in first_

@@ -88,9 +88,10 @@ CUresult refuse() {
   return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-bool far_over_limit(unsigned gpu) {
+bool far_over_limit(unsigned gpu, std::uint64_t more_bytes) {
   const std::uint64_t most = std::max(account::limit(gpu), partition::grant().gpus[gpu].memory_tolerated_bytes.load());
-  return wire::saturating_sub(account::partition_use(gpu), most) > kToleratedOvershootBytes;
+  const std::uint64_t use = wire::saturating_add(account::partition_use(gpu), more_bytes);
+  return wire::saturating_sub(use, most) > kToleratedOvershootBytes;
 }
 
 }  // namespace tranche::guest::budget

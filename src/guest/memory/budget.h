@@ -25,7 +25,7 @@ void reclaim(unsigned gpu);
 // Counts a refusal and returns the driver's own error for it.
 CUresult refuse();
 
-// Over its cap by more than the calls of charge_later() may take it.
-bool far_over_limit(unsigned gpu);
+// Over its cap by more than the calls of charge_later() may take it, once it has `more_bytes`.
+bool far_over_limit(unsigned gpu, std::uint64_t more_bytes = 0);
 
 }  // namespace tranche::guest::budget
