@@ -6,7 +6,7 @@ import pytest
 from cuda.bindings import driver as cu
 
 from support import gpu
-from support.gpu import GiB, MiB, ok
+from support.gpu import MiB, ok
 from support.marks import THREE_OTHERS, TWO_GROUPS, captured, mark, sms_marked_by, sms_now, state
 from support.tranche import eventually
 
@@ -27,12 +27,6 @@ def long_graph():
 
 def sms_of_work():
     return len(sms_marked_by(state["work"]))
-
-
-def fill_the_card():
-    for size in (GiB, 32 * MiB, 2 * MiB):
-        while gpu.try_alloc(size) == 0:
-            pass
 
 
 @pytest.fixture(params=[many_streams, long_graph])
@@ -60,7 +54,7 @@ def test_work_takes_turns_on_a_full_card_and_moves_once_there_is_room(pages, wor
     neighbour = start_agent(driver_env)
     neighbour.call(gpu.start)
     spare = neighbour.call(gpu.alloc, 64 * MiB)
-    neighbour.call(fill_the_card)
+    neighbour.call(gpu.fill_up)
 
     launched_at = time.monotonic()
     assert worker.call(sms_of_work) == 132
@@ -80,3 +74,14 @@ def test_moves_at_the_cap_leave_a_program_its_kernel_lookups(pages, worker):
         assert pages.charged_bytes_of(0) <= cap + TOLERATED_BYTES
         worker.call(sms_now)
     assert pages.first_process_asks_for_turns
+
+
+def test_partition_far_over_its_cap_takes_turns_in_place_of_a_first_fence(pages, guest):
+    guest.call(long_graph)
+    charged = pages.charged_bytes_of(0)
+    pages.set_limit(64 * MiB)
+    pages.set_fence(TWO_GROUPS)
+    assert (guest.call(sms_of_work), pages.first_process_asks_for_turns) == (132, True)
+    assert pages.charged_bytes_of(0) == charged
+    pages.set_limit(4096 * MiB)
+    eventually(lambda: guest.call(sms_of_work) == 16)

@@ -73,6 +73,16 @@ def used():
     return total - free_bytes
 
 
+def fill_up():
+    """Takes all that is free, and returns by how much it was refused too early."""
+    page = 2 * MiB
+    start()
+    alloc(memory()["free"] - 64 * MiB)
+    while try_alloc(page) == 0:
+        pass
+    return memory()["free"] // page * page
+
+
 def write(address, text):
     ok(cu.cuMemcpyHtoD(address, text.encode(), len(text)))
 
