@@ -37,12 +37,13 @@ def steps(build: Path, out: Path) -> Steps:
     def piece(name: str, directory: Path, *flags: object) -> list[str]:
         return module("benchmarks", name, *flags, "--tranche", build / "bin/tranche", "--out", directory)
 
-    def test(name: str, path: str) -> list[str]:
-        return module("pytest", "--gpu", "-m", "gpu or contract", path, f"--junitxml={out / name}.xml")
+    def test(name: str, path: str, *flags: str) -> list[str]:
+        return module("pytest", "--gpu", "-m", "gpu or contract", path, *flags, f"--junitxml={out / name}.xml")
 
     found = {
         "cap": test("cap", "tests/guest/test_cap.py"),
         "moves": test("moves", "tests/gpu/test_moves.py"),
+        "chaos": test("chaos", "tests/chaos/test_chaos.py::test_on_a_card", "-s"),
         "ferry": [str(build / "test-bin/ferry_rate"), "4"],
         "serving": module("benchmarks.serving", "--tranche", build / "bin/tranche", "--out", out / "serving"),
     }

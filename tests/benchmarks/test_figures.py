@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from benchmarks import figures
 from benchmarks.pieces import PIECES
 
@@ -18,6 +20,15 @@ def test_every_piece_that_the_manual_names_and_that_needs_a_gpu_is_a_step(tmp_pa
     published = {name for name in words & PIECES.keys() if not PIECES[name].simulated}
     commands = figures.steps(tmp_path, tmp_path).values()
     assert {command[3] for command in commands if command[1:3] == ["-m", "benchmarks"]} == published
+
+
+@pytest.mark.parametrize(
+    ("step", "test"), [("cap", "test_route_stops_at_the_cap"), ("moves", "test_moves.py"), ("chaos", "test_on_a_card")]
+)
+def test_a_step_that_is_a_test_selects_it(tmp_path, step, test):
+    command = [*figures.steps(tmp_path, tmp_path)[step], "--collect-only", "-q"]
+    result = subprocess.run(command, cwd=DOCS.parent, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, test in result.stdout) == (0, True), result.stdout
 
 
 def test_a_failure_stops_no_other_step_and_only_it_runs_again(tmp_path):
