@@ -32,6 +32,10 @@ def block_with(page, words):
     return found
 
 
+def commands_with(page, words):
+    return [command for command, _ in block_with(page, words).commands()]
+
+
 def prose(path):
     return BLOCK.sub("", path.read_text())
 

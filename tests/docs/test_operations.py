@@ -3,13 +3,13 @@
 import shutil
 
 from daemon.steps import configure, daemon_pid, hold, kill, the_line
-from docs.manual import block_with
+from docs.manual import commands_with
 from support.manifests import applied, states, tenant
 from support.tranche import eventually
 
 
 def back_up(shell):
-    for command, _ in block_with("operations.md", ".backup").commands():
+    for command in commands_with("operations.md", ".backup"):
         shell.type(command)
 
 

@@ -9,7 +9,7 @@ import pytest
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 
-from docs.manual import ROOT, block_with
+from docs.manual import ROOT, block_with, commands_with
 from support.manifests import states
 from support.tranche import eventually
 
@@ -18,15 +18,11 @@ TOTAL = "from cuda.bindings import driver as cu; cu.cuInit(0); print(cu.cuDevice
 NAMESPACES = ["unshare", "--pid", "--net", "--uts", "--fork", "--kill-child", "--mount-proc"]
 
 
-def commands(words):
-    return [command for command, _ in block_with(PAGE, words).commands()]
-
-
 def test_notebook_has_a_partition_through_interrupts_and_restarts(shell, tranche, stack):
     assert json.loads(block_with(PAGE, "ipykernel").text) == json.loads(
         (ROOT / "examples/jupyter/kernel.json").read_text()
     )
-    shell.type(*commands("jupyter kernelspec"))
+    shell.type(*commands_with(PAGE, "jupyter kernelspec"))
     specs = KernelSpecManager(kernel_dirs=[str(shell.directory / ".local/share/jupyter/kernels")])
     kernel = KernelManager(kernel_name="tranche-8gi", kernel_spec_manager=specs)
     kernel.start_kernel(env=tranche.env)
@@ -79,7 +75,7 @@ def test_conda_environment_is_capped(shell):
         "print(os.environ['CONDA_DEFAULT_ENV'], total.value >> 30)\n"
     )
     shell.type(f"source {root}/etc/profile.d/conda.sh")
-    assert [shell.type(command) for command in commands("conda activate")] == ["", "ml 8\n", "ml 8\n"]
+    assert [shell.type(command) for command in commands_with(PAGE, "conda activate")] == ["", "ml 8\n", "ml 8\n"]
 
 
 def test_slurm_job_divides_its_own_card(shell, short_dir):
@@ -92,7 +88,7 @@ def test_slurm_job_divides_its_own_card(shell, short_dir):
         '#!/bin/sh\nuntil [ -e all ] || [ "$(tranche get partitions | grep -c Running)" = 4 ]; do sleep 0.1; done\n'
         'touch all; tranche get partitions "seed-$3" -o json >"seed-$3.json"\n'
     )
-    (command,) = commands("sbatch")
+    (command,) = commands_with(PAGE, "sbatch")
     start = f"TRANCHE_SIMULATE=h100x2 TMPDIR={short_dir}/jobs PATH=$PATH:/usr/sbin {' '.join(NAMESPACES)}"
     shell.type(f"mkdir {short_dir}/jobs; {start} {ROOT}/tests/docs/slurm.sh {command}")
     for seed in range(1, 5):
